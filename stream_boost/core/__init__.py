@@ -1,0 +1,1 @@
+"""Binning, trees, rounds, ensembles, online trees and blending: arrays in and out."""

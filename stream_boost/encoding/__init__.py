@@ -1,0 +1,1 @@
+"""Feature names, categories, labels and frames, to and from arrays."""

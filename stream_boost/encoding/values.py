@@ -1,0 +1,94 @@
+"""What one raw value means: a number, a category, or missing."""
+
+import datetime as dt
+import functools
+import math
+import numbers
+import re
+from collections.abc import Hashable
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+MISSING = math.nan
+
+# Narrower than float(), which also takes "1_000" and digits of other scripts.
+_NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)", re.I | re.A)
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_WORDS = {"": MISSING, "true": 1.0, "false": 0.0}
+_LONGEST_NUMBER = 64  # characters; longer text is a category, and stays out of the cache
+_SECOND = np.timedelta64(1, "s")
+_EPOCH = np.datetime64(0, "s")
+
+
+def interpret(name: Hashable, value: Any, nominal: bool = False) -> float | str:
+    """Return a value of feature `name` as a number (NaN if missing) or a category (a string).
+
+    The values of a `nominal` feature are all categories, and 7, 7.0 and "7" are the same one.
+    """
+    if isinstance(value, str):
+        if nominal:
+            return str(value) if value.strip() else MISSING
+        return _read_text(value) if len(value) <= _LONGEST_NUMBER else str(value)
+    number = _read_number(name, value)
+    if not nominal or number != number:
+        return number
+    if isinstance(value, bool | np.bool_ | numbers.Integral):
+        return str(value)  # not through a float, which would merge long identifiers
+    return str(int(number)) if number.is_integer() else repr(number)
+
+
+def seconds(name: str, value: Any) -> float:
+    """Return a time or a duration as a finite number of seconds."""
+    try:
+        number = interpret(name, value)
+    except TypeError:
+        number = MISSING
+    if isinstance(number, str) or not math.isfinite(number):
+        raise ValueError(
+            f"{name} must be a number of seconds, a datetime or an ISO 8601 time; got {value!r}"
+        )
+    return number
+
+
+@functools.lru_cache(maxsize=4096)
+def _read_text(text: str) -> float | str:
+    bare = text.strip()
+    if _NUMBER.fullmatch(bare):
+        return float(bare)
+    if _ISO_DATE.match(bare):
+        try:
+            return _timestamp(dt.datetime.fromisoformat(bare))
+        except ValueError:
+            return str(text)
+    return _WORDS.get(bare.lower(), str(text))
+
+
+def _read_number(name: Hashable, value: Any) -> float:
+    # pandas' markers are known by name, so that pandas need not be installed.
+    if value is None or type(value).__name__ in ("NAType", "NaTType"):
+        return MISSING
+    if isinstance(value, np.datetime64):
+        return float((value - _EPOCH) / _SECOND)
+    if isinstance(value, np.timedelta64):
+        return float(value / _SECOND)
+    if isinstance(value, float | int | np.bool_ | Decimal | numbers.Real):
+        try:
+            return float(value)
+        except OverflowError:
+            return -math.inf if value < 0 else math.inf
+    if isinstance(value, dt.datetime):
+        return _timestamp(value)
+    if isinstance(value, dt.date):
+        return _timestamp(dt.datetime.combine(value, dt.time()))
+    if isinstance(value, dt.timedelta):
+        return value.total_seconds()
+    raise TypeError(
+        f"feature {name!r} has a value of type {type(value).__name__}; "
+        "a value must be a number, a string, a time or None"
+    )
+
+
+def _timestamp(moment: dt.datetime) -> float:
+    return (moment if moment.tzinfo else moment.replace(tzinfo=dt.UTC)).timestamp()

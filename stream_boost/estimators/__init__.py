@@ -1,0 +1,1 @@
+"""The public models: parameters, validation and schedule."""
