@@ -1,0 +1,1 @@
+"""Labels that come late: one bounded join, and the score-then-learn step over it."""

@@ -1,0 +1,159 @@
+"""A bounded join of labels to their events, by id."""
+
+import math
+import uuid
+from collections import OrderedDict
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+from stream_boost.encoding.values import interpret
+
+MAX_WAITING = 100_000
+
+Event = TypeVar("Event")
+Label = TypeVar("Label")
+
+
+class DuplicateError(ValueError):
+    """An event or a label came a second time. The first one stands."""
+
+
+def identifier(value: Any, name: str = "id") -> str:
+    """Return an id or a key as text, so that 7, 7.0 and "7" name the same thing."""
+    if type(value) is int or isinstance(value, uuid.UUID):
+        return str(value)
+    try:
+        text = interpret(name, value, nominal=True)
+    except TypeError:
+        text = math.nan
+    if not isinstance(text, str):
+        raise ValueError(f"{name} must be a number or a non-empty string; got {value!r}")
+    return text
+
+
+class LabelJoin(Generic[Event, Label]):
+    """Pairs each event with its label once, whichever comes first. Neither may be None.
+
+    It holds events without a label, labels without an event, and the ids of finished pairs, by
+    which it knows a duplicate. It keeps the latest `max_waiting` of each, and none for more than
+    `max_wait` seconds of the times that it is given. A call that raises changes nothing.
+
+    >>> join = LabelJoin()
+    >>> join.add_event(7, "scored 0.9")
+    >>> join.add_label("7", True)
+    'scored 0.9'
+    """
+
+    def __init__(self, max_waiting: int = MAX_WAITING, max_wait: float | None = None) -> None:
+        if not isinstance(max_waiting, int) or max_waiting < 1:
+            raise ValueError(f"max_waiting must be an integer of at least 1; got {max_waiting!r}")
+        if max_wait is not None and not max_wait >= 0:
+            raise ValueError(f"max_wait must be at least 0 seconds, or None; got {max_wait!r}")
+        self.max_waiting = max_waiting
+        self.max_wait = max_wait
+        self.expired_events = 0
+        self.expired_labels = 0
+        self._now: float | None = None
+        # Each maps an id to (arrival time, payload), oldest first.
+        self._events: OrderedDict[str, tuple[float | None, Event]] = OrderedDict()
+        self._labels: OrderedDict[str, tuple[float | None, Label]] = OrderedDict()
+        self._finished: OrderedDict[str, tuple[float | None, None]] = OrderedDict()
+
+    def __len__(self) -> int:
+        """The number of events that wait for a label."""
+        return len(self._events)
+
+    def add_event(self, id: Any, event: Event, time: float | None = None) -> Label | None:
+        """Return the event's label if that came first; otherwise hold the event."""
+        id = identifier(id)
+        label = self.label_for(id, time)
+        self._arrive(id, time, self._events, event if label is None else None)
+        return label
+
+    def add_label(self, id: Any, label: Label, time: float | None = None) -> Event | None:
+        """Return the label's event if that is waiting; otherwise hold the label."""
+        id = identifier(id)
+        event = self.event_for(id, time)
+        self._arrive(id, time, self._labels, label if event is None else None)
+        return event
+
+    def finish(self, id: Any, time: float | None = None) -> None:
+        """Note that `id` has had both its event and its label, as when they come together."""
+        self._arrive(identifier(id), time, self._finished, None)
+
+    def label_for(self, id: Any, time: float | None = None) -> Label | None:
+        """Return or raise what `add_event` would, changing nothing."""
+        return self._partner(identifier(id), time, "an event", self._events, self._labels)
+
+    def event_for(self, id: Any, time: float | None = None) -> Event | None:
+        """Return or raise what `add_label` would, changing nothing."""
+        return self._partner(identifier(id), time, "a label", self._labels, self._events)
+
+    def drop_label(self, id: Any) -> None:
+        """Give up on a label that is waiting for its event."""
+        del self._labels[identifier(id)]
+        self.expired_labels += 1
+
+    def to_state(self, pack: Callable[[Event], Any] = lambda event: event) -> dict[str, Any]:
+        """Return the contents as plain data, given that labels and packed events are."""
+        return {
+            "now": self._now,
+            "expired": [self.expired_events, self.expired_labels],
+            "events": [[id, time, pack(event)] for id, (time, event) in self._events.items()],
+            "labels": [[id, time, label] for id, (time, label) in self._labels.items()],
+            "finished_ids": list(self._finished),
+            "finished_times": [time for time, _ in self._finished.values()],
+        }
+
+    def load_state(
+        self, state: dict[str, Any], unpack: Callable[[Any], Event] = lambda event: event
+    ) -> None:
+        """Take the contents that `to_state` returned. The limits stay this join's own."""
+        self._now = state["now"]
+        self.expired_events, self.expired_labels = state["expired"]
+        self._events = OrderedDict((id, (time, unpack(e))) for id, time, e in state["events"])
+        self._labels = OrderedDict((id, (time, label)) for id, time, label in state["labels"])
+        finished = zip(state["finished_ids"], state["finished_times"], strict=True)
+        self._finished = OrderedDict((id, (time, None)) for id, time in finished)
+
+    def _partner(
+        self, id: str, time: float | None, kind: str, own: OrderedDict, other: OrderedDict
+    ) -> Any:
+        earlier = own.get(id) or self._finished.get(id)
+        if earlier and not self._overdue(earlier[0], time):
+            raise DuplicateError(f"duplicate: id {id!r} already has {kind}")
+        partner = other.get(id)
+        return partner[1] if partner and not self._overdue(partner[0], time) else None
+
+    def _arrive(self, id: str, time: float | None, held: OrderedDict, payload: Any) -> None:
+        """Put `payload` in `held`, or with no payload finish the pair."""
+        if time is not None and (self._now is None or time > self._now):
+            self._advance(time)
+        if payload is None:
+            self._events.pop(id, None)
+            self._labels.pop(id, None)
+            held = self._finished
+        held[id] = (self._now, payload)
+        while len(held) > self.max_waiting:
+            self._expire_oldest(held)
+
+    def _advance(self, time: float) -> None:
+        first, self._now = self._now is None, time
+        if self.max_wait is None:
+            return
+        tables: tuple[OrderedDict, ...] = (self._events, self._labels, self._finished)
+        for held in tables:
+            if first:  # whatever came before the first time starts to wait now
+                held.update({id: (time, payload) for id, (_, payload) in held.items()})
+            while held and self._overdue(next(iter(held.values()))[0], time):
+                self._expire_oldest(held)
+
+    def _overdue(self, arrival: float | None, time: float | None) -> bool:
+        if self.max_wait is None or arrival is None or time is None:
+            return False
+        return time - arrival > self.max_wait
+
+    def _expire_oldest(self, held: OrderedDict) -> None:
+        held.popitem(last=False)
+        self.expired_events += held is self._events
+        self.expired_labels += held is self._labels

@@ -1,0 +1,136 @@
+"""Score each event as it comes, and learn it when its label does."""
+
+import base64
+import numbers
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from stream_boost.encoding.values import interpret
+from stream_boost.serving.join import MAX_WAITING, LabelJoin, identifier
+
+Features = dict[Any, Any]
+Probabilities = dict[Any, float]
+Waiting = tuple[Features, bytes | None]  # an event, and the members' scores that it was served
+
+PLAIN_TYPES = frozenset({str, int, float, bool, type(None)})
+
+
+def plain(name: Hashable, value: Any) -> Any:
+    """Return a value that JSON can hold, and that a model reads just as it reads `value`."""
+    if type(value) in PLAIN_TYPES:
+        return value
+    if isinstance(value, np.bool_):
+        return bool(value)
+    if isinstance(value, numbers.Integral) and not isinstance(value, np.timedelta64):
+        return int(value)
+    return str(value) if isinstance(value, str) else interpret(name, value)
+
+
+class ScoreThenLearn:
+    """Serves a river classifier on a stream whose labels come at once, late, early or never.
+
+    A bad or duplicate record raises ValueError or TypeError and changes nothing. Times are in
+    seconds. `max_waiting` and `max_wait` bound the `LabelJoin`. With `judge_as_served`, a blend
+    judges its members on the scores that they gave when the event came, not when its label did.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        *,
+        max_waiting: int = MAX_WAITING,
+        max_wait: float | None = None,
+        judge_as_served: bool = False,
+    ) -> None:
+        self.model = model
+        self.join: LabelJoin[Waiting, Any] = LabelJoin(max_waiting, max_wait)
+        self.scored = 0
+        self.learned = 0
+        self._native = hasattr(model, "serve_one")  # other river models take no time
+        self._judge_as_served = judge_as_served and self._native
+
+    def event(
+        self, x: Features, label: Any = None, id: Any = None, time: float | None = None
+    ) -> Probabilities | None:
+        """Score `x`, then learn it if its label is here. With only an id, it waits for one.
+
+        A waiting event that comes again with a label only delivers that label, and gives None.
+        """
+        early_label = None
+        if id is not None:
+            id = identifier(id)
+            if label is not None and self.join.event_for(id, time) is not None:
+                self.label(id, label, time)
+                return None
+            early_label = self.join.label_for(id, time)
+
+        waits = id is not None and label is None
+        served = None
+        if waits and self._judge_as_served:
+            probabilities, served = self.model.serve_one(x)
+        elif self._native:
+            probabilities = self.model.predict_proba_one(x, t=time)
+        else:
+            probabilities = self.model.predict_proba_one(x)
+
+        if label is not None:
+            self._learn(x, label, time)
+            if id is not None:
+                self.join.finish(id, time)
+        elif waits:
+            if early_label is not None:
+                self._learn_early_label(x, early_label, id, time)
+            self.join.add_event(id, (dict(x), served), time)
+        self.scored += 1
+        return probabilities
+
+    def label(self, id: Any, label: Any, time: float | None = None) -> bool:
+        """Learn the event that waits under `id`. If none does, hold the label and return False."""
+        if label is None:
+            raise ValueError(f"the label for id {id!r} is missing")
+        id = identifier(id)
+        waiting = self.join.event_for(id, time)
+        if waiting is not None:
+            self._learn(waiting[0], label, time, served=waiting[1])
+        elif self._native:
+            self.model.check_label(label)
+        self.join.add_label(id, label, time)
+        return waiting is not None
+
+    def to_state(self) -> dict[str, Any]:
+        """Return everything but the model, as data for `storage.dumps`."""
+        return {"scored": self.scored, "learned": self.learned, "join": self.join.to_state(_pack)}
+
+    def load_state(self, state: dict[str, Any]) -> None:
+        """Go on from what `to_state` returned, given the model as it was then."""
+        self.join.load_state(state["join"], _unpack)
+        self.scored, self.learned = state["scored"], state["learned"]
+
+    def _learn(
+        self, x: Features, label: Any, time: float | None, served: bytes | None = None
+    ) -> None:
+        if self._native:
+            self.model.learn_one(x, label, t=time, served=served)
+        else:
+            self.model.learn_one(x, label)
+        self.learned += 1
+
+    def _learn_early_label(self, x: Features, label: Any, id: str, time: float | None) -> None:
+        try:
+            self._learn(x, label, time)
+        except (ValueError, TypeError):
+            # The label went bad while it waited, as "1" does once 1 is a class. The event is sound.
+            self.join.drop_label(id)
+
+
+def _pack(waiting: Waiting) -> list[Any]:
+    x, served = waiting
+    features = {name: plain(name, value) for name, value in x.items()}
+    return [features, None if served is None else base64.b64encode(served).decode()]
+
+
+def _unpack(packed: list[Any]) -> Waiting:
+    features, served = packed
+    return features, None if served is None else base64.b64decode(served)
