@@ -1,0 +1,274 @@
+"""The monitor's public face: checks what it is given, joins late labels, and buffers."""
+
+import json
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from stream_boost import storage
+from stream_boost.monitor.alarms import Alarm
+from stream_boost.monitor.columns import Event, Piece, read_frame, read_time, read_times
+from stream_boost.monitor.outcomes import (
+    NONE,
+    as_list,
+    check_probabilities,
+    checked_matrix,
+    follow_labels,
+)
+from stream_boost.monitor.recorder import Entry, Recorder, Served
+from stream_boost.monitor.snapshot import Snapshot, booster_panel
+from stream_boost.serving.join import MAX_WAITING, DuplicateError, LabelJoin
+
+STATE_VERSION = 1
+_KIND = "DriftMonitor"
+_PREVIOUS: Any = object()  # stands for the label judged just before
+
+
+class DriftMonitor:
+    """Watches any classifier's events, predictions and labels, in bounded memory.
+
+    Every `period` events it makes a snapshot: a dict that JSON can hold, with performance, each
+    feature's drift and the alarms. Each call returns the snapshots that it completed. `model` is
+    only read, for its `report()`. `key` is copied into the snapshots. At most `max_waiting` events
+    wait for a late label. Bad input raises ValueError or TypeError and changes nothing.
+
+    >>> monitor = DriftMonitor()
+    >>> for row in range(2000):
+    ...     _ = monitor.observe({}, {"ok": 0.9, "fraud": 0.1}, "ok" if row < 1000 else "fraud")
+    >>> monitor.alarms[0]["message"]
+    "The model's error rose from 0% to 100% over the last 100 labels."
+    """
+
+    def __init__(
+        self,
+        model: Any = None,
+        *,
+        period: int = 500,
+        key: Any = None,
+        nominal_attributes: Iterable[Hashable] | None = None,
+        max_waiting: int = MAX_WAITING,
+        on_snapshot: Callable[[Snapshot], Any] | None = None,
+        on_alarm: Callable[[Alarm], Any] | None = None,
+    ) -> None:
+        if not isinstance(period, int | np.integer) or period < 1:
+            raise ValueError(f"period must be an integer of at least 1; got {period!r}")
+        if isinstance(nominal_attributes, str):
+            raise TypeError(f"nominal_attributes must be a list; got {nominal_attributes!r}")
+        try:
+            key = json.loads(json.dumps(key, allow_nan=False))
+        except (TypeError, ValueError):
+            raise ValueError(f"key must be a value that JSON can hold; got {key!r}") from None
+        self.model = model
+        self.on_snapshot = on_snapshot
+        self.on_alarm = on_alarm
+        self.last_label: Any = None
+        self._nominal = dict.fromkeys(() if nominal_attributes is None else nominal_attributes)
+        self._join: LabelJoin[Entry, Any] = LabelJoin(max_waiting)
+        self._recorder = Recorder(int(period), key, self._nominal)
+        # Single events wait here until the recorder has work to do, and then go as arrays.
+        self._scored: list[Entry] = []
+        self._judged: list[Entry] = []
+        self._measure_room()
+
+    @property
+    def rows(self) -> int:
+        """The number of events seen."""
+        return self._recorder.rows + len(self._scored)
+
+    @property
+    def alarms(self) -> list[Alarm]:
+        """The latest 1,000 alarms, oldest first."""
+        return [dict(alarm) for alarm in self._recorder.log.kept]
+
+    def observe(
+        self, x: Event, probabilities: Served, y: Any = None, *, id: Any = None, t: Any = None
+    ) -> list[Snapshot]:
+        """Take an event and what was predicted for it. With an `id`, its label may come later."""
+        entry = (dict(x), dict(probabilities), y, self.last_label)
+        time = None if t is None else read_time(t)
+        new_classes = self._check(entry[1], y)
+        if id is not None:
+            try:
+                if y is not None and self._join.event_for(id) is not None:
+                    return self.label(id, y)
+                early_label = self._join.label_for(id)
+            except DuplicateError:
+                self._recorder.duplicates += 1
+                return []
+            if y is not None:
+                self._join.finish(id)
+            else:
+                self._join.add_event(id, entry)
+                entry = (entry[0], entry[1], early_label, self.last_label)
+        self._scored.append(entry)
+        return self._accept(entry, new_classes, time)
+
+    def label(self, id: Any, y: Any) -> list[Snapshot]:
+        """Judge the event that was observed with `id`. A second label for it is ignored."""
+        new_classes = self._recorder.classes.check([y])
+        try:
+            waiting = self._join.add_label(id, y)
+        except DuplicateError:
+            self._recorder.duplicates += 1
+            return []
+        if waiting is None:  # the label is early, and waits
+            self._recorder.classes.register(new_classes)
+            return []
+        return self._accept((waiting[0], waiting[1], y, waiting[3]), new_classes, None)
+
+    def judge(
+        self, x: Event, probabilities: Served, y: Any, *, t: Any = None, last_label: Any = _PREVIOUS
+    ) -> list[Snapshot]:
+        """Take the label of an event observed earlier, from a caller that does its own join.
+
+        For a fair no-change baseline, pass the `last_label` that the monitor had at that time.
+        """
+        if y is None:
+            raise ValueError("a label cannot be missing; got None")
+        last_label = self.last_label if last_label is _PREVIOUS else last_label
+        hash(last_label)
+        entry = (dict(x), dict(probabilities), y, last_label)
+        time = None if t is None else read_time(t)
+        return self._accept(entry, self._check(entry[1], y), time)
+
+    def observe_many(
+        self, X: Any, probabilities: Any, classes: Sequence[Any], y: Any = None, *, t: Any = None
+    ) -> list[Snapshot]:
+        """Do as `observe` would for each row of a frame, or each dict of a list.
+
+        `probabilities` has a column for each of `classes`; a row of zeros is no prediction.
+        """
+        events: Piece
+        if isinstance(X, list | tuple):
+            events, size = list(map(dict, X)), len(X)
+        else:
+            frame = nw.from_native(X, eager_only=True)
+            events, size = read_frame(frame, self._nominal), len(frame)
+        classes = as_list(classes)
+        matrix = checked_matrix(probabilities, size, classes)
+        labels = [None] * size if y is None else _one_per_row("y", y, size)
+        times = None if t is None else read_times(_one_per_row("t", t, size))
+
+        self._settle()
+        if size:
+            outcomes, debuts = self._recorder.classes.read_matrix(matrix, classes, labels)
+            codes = self._recorder.classes.codes
+            last = follow_labels(outcomes, codes.get(self.last_label, NONE))
+            self.last_label = None if last == NONE else list(codes)[last]
+            self._recorder.add_rows(events, outcomes, times, debuts)
+        return self._deliver()
+
+    def flush(self) -> list[Snapshot]:
+        """End the current period now, unless it is empty."""
+        self._settle()
+        recorder = self._recorder
+        if recorder.ledger.events or recorder.ledger.labels:
+            recorder.close_period(recorder.classes.names)
+        return self._deliver()
+
+    def totals(self) -> dict[str, Any]:
+        """Return the metrics of every label so far."""
+        self._settle()
+        return self._recorder.ledger.totals(self._recorder.classes.names)
+
+    def to_state(self) -> dict[str, Any]:
+        """Return everything but the model and the callbacks, as data for `storage.dumps`."""
+        self._settle()
+        recorder, plain = self._recorder, self._recorder.watcher.scored.plain
+        return {
+            "version": STATE_VERSION,
+            "parameters": {
+                "period": recorder.period,
+                "key": recorder.key,
+                "nominal_attributes": list(self._nominal),
+                "max_waiting": self._join.max_waiting,
+            },
+            "last_label": self.last_label,
+            "join": self._join.to_state(lambda entry: [plain(entry[0]), *entry[1:]]),
+            "recorder": recorder.to_state(),
+        }
+
+    @classmethod
+    def from_state(
+        cls, state: dict[str, Any], model: Any = None, **callbacks: Any
+    ) -> "DriftMonitor":
+        """Go on from what `to_state` returned, with `on_snapshot` and `on_alarm` if given."""
+        try:
+            if state["version"] > STATE_VERSION:
+                raise storage.ModelFileError(
+                    f"the monitor's state has version {state['version']}, and this stream_boost "
+                    f"reads up to version {STATE_VERSION}; upgrade stream_boost to open it"
+                )
+            monitor = cls(model, **state["parameters"], **callbacks)
+            monitor.last_label = state["last_label"]
+            monitor._join.load_state(state["join"], tuple)
+            monitor._recorder.load_state(state["recorder"])
+        except storage.ModelFileError:
+            raise
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            raise storage.ModelFileError(f"the monitor's state is damaged ({error!r})") from error
+        monitor._measure_room()
+        return monitor
+
+    def to_bytes(self) -> bytes:
+        return storage.dumps(_KIND, self.to_state())
+
+    @classmethod
+    def from_bytes(cls, data: bytes, model: Any = None, **callbacks: Any) -> "DriftMonitor":
+        kind, state = storage.loads(data)
+        if kind != _KIND:
+            raise storage.ModelFileError(f"the bytes hold a {kind}, not a {_KIND}")
+        return cls.from_state(state, model, **callbacks)
+
+    def _check(self, probabilities: Served, y: Any) -> list[Any]:
+        """Return the classes that an event brings in, or raise if it is unsound."""
+        check_probabilities(probabilities)
+        classes = self._recorder.classes
+        if probabilities.keys() <= classes.codes.keys() and (y is None or y in classes.codes):
+            return []
+        served = [label for label, probability in probabilities.items() if probability > 0]
+        return classes.check(served if y is None else [*served, y])
+
+    def _accept(self, entry: Entry, new_classes: list[Any], time: float | None) -> list[Snapshot]:
+        if new_classes:
+            self._recorder.classes.register(new_classes)
+        if time is not None:
+            self._recorder.see_time(time)
+        if entry[2] is not None:
+            self._judged.append(entry)
+            self.last_label = entry[2]
+        if len(self._scored) < self._room_for_events and len(self._judged) < self._room_for_labels:
+            return []
+        self._settle()
+        return self._deliver()
+
+    def _settle(self) -> None:
+        scored, judged = self._scored, self._judged
+        self._scored, self._judged = [], []
+        self._recorder.add_entries(scored, judged)
+        self._measure_room()
+
+    def _measure_room(self) -> None:
+        self._room_for_events = self._recorder.room_for_events()
+        self._room_for_labels = self._recorder.room_for_labels()
+
+    def _deliver(self) -> list[Snapshot]:
+        """Call back last of all, so that a callback that raises finds the monitor whole."""
+        self._measure_room()
+        alarms, snapshots = self._recorder.take_news()
+        if snapshots:
+            snapshots[-1]["booster"] = booster_panel(self.model)
+        for callback, news in ((self.on_alarm, alarms), (self.on_snapshot, snapshots)):
+            if callback is not None:
+                for item in news:
+                    callback(item)
+        return snapshots
+
+
+def _one_per_row(name: str, values: Any, size: int) -> list[Any]:
+    listed = as_list(values)
+    if len(listed) != size:
+        raise ValueError(f"{name} has {len(listed)} values for {size} rows")
+    return listed

@@ -1,0 +1,68 @@
+"""The snapshot's version, and what keeps it valid JSON."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+SNAPSHOT_VERSION = 1
+
+MAX_FEATURES_SHOWN = 50
+_SCALE = 10_000  # four decimals
+
+_FIELDS = (
+    "key index row time events waiting status classes performance estimated_accuracy "
+    "frozen_accuracy totals features features_omitted predictions labels booster alarms active"
+)
+
+Snapshot = dict[str, Any]
+
+
+def check_snapshot(snapshot: Any) -> None:
+    """Raise ValueError unless `snapshot` has a version that we read, and all of its fields."""
+    if not isinstance(snapshot, dict) or type(snapshot.get("version")) is not int:
+        raise ValueError("not a stream_boost snapshot: it has no version")
+    if snapshot["version"] > SNAPSHOT_VERSION:
+        raise ValueError(
+            f"the snapshot has version {snapshot['version']}, and this stream_boost reads up to "
+            f"version {SNAPSHOT_VERSION}; upgrade stream_boost to read it"
+        )
+    absent = [field for field in _FIELDS.split() if field not in snapshot]
+    if absent:
+        raise ValueError(f"not a whole snapshot: it lacks {', '.join(absent)}")
+
+
+def shares(counts: np.ndarray | None) -> list[float] | None:
+    """Return each count's share of their sum, to three decimals."""
+    values = [] if counts is None else counts.tolist()
+    total = sum(values)
+    return [(2000 * value + total) // (2 * total) / 1000 for value in values] if total else None
+
+
+def tidy(value: Any) -> Any:
+    """Return nested data with text keys, short floats, and None for what is not finite."""
+    if isinstance(value, float):
+        if not math.isfinite(value * _SCALE):
+            return None
+        return round(value * _SCALE) / _SCALE if abs(value) >= 0.01 else float(f"{value:.3g}")
+    if value is None or isinstance(value, int | str):
+        return value
+    if isinstance(value, dict):
+        return {str(key): tidy(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [item if type(item) is int else tidy(item) for item in value]
+    return tidy(value.tolist()) if isinstance(value, np.generic | np.ndarray) else str(value)
+
+
+def booster_panel(model: Any) -> dict[str, Any] | None:
+    """Return a model's `report()` as a snapshot holds it, or None if it has none."""
+    if not hasattr(model, "report"):
+        return None
+    report = model.report()
+    ranked = sorted(report["importances"].items(), key=lambda item: -item[1])
+    panel = tidy(report | {"importances": dict(ranked[:MAX_FEATURES_SHOWN])})
+    panel["classes"] = [str(label) for label in report["classes"]]
+    for window in panel["windows"]:
+        for suspect in window["fit"]["suspects"] if window["fit"] else ():
+            suspect["label"] = str(suspect["label"])
+    return panel
