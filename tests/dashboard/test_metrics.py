@@ -1,0 +1,57 @@
+import pytest
+from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client.parser import text_string_to_metric_families
+
+from stream_boost.dashboard.follow import Follower
+from stream_boost.dashboard.metrics import SnapshotCollector
+from tests.dashboard.samples import alarm, append, catch_up, feature, lines, snapshot
+
+
+@pytest.fixture
+def scrape(tmp_path):
+    """Append snapshots, and return {(name, *label values in the order of their names): value}."""
+    follower, registry = Follower(tmp_path / "snapshots.jsonl"), CollectorRegistry()
+    registry.register(SnapshotCollector(follower))
+
+    def scrape(snapshots, *, finish_reading=True):
+        append(follower.path, lines(snapshots))
+        catch_up(follower) if finish_reading else next(follower.read_new())
+        return {
+            (name.removeprefix("stream_boost_"), *(labels[n] for n in sorted(labels))): value
+            for family in text_string_to_metric_families(generate_latest(registry).decode())
+            for name, labels, value, *_ in family.samples
+        }
+
+    return scrape
+
+
+def test_metrics_hold_the_latest_snapshot_and_omit_what_is_undefined(scrape):
+    name = 'a"b}\n\\'
+    latest = snapshot(1, accuracy=0.7, active=[alarm(150)], features={name: feature(0.25)})
+    values = scrape([latest, snapshot(0)])
+    assert values["accuracy", "default"] == 0.7
+    assert values["events_total", "default"] == 200
+    assert values["feature_distance", name, "default"] == 0.25
+    assert values["active_alarms", "default", "feature"] == 1
+    assert values["active_alarms", "default", "concept"] == 0
+    assert ("auc", "default") not in values
+
+
+def test_old_snapshots_are_not_exported_while_loading(scrape):
+    values = scrape([snapshot(0, active=[alarm(5)]), snapshot(1)], finish_reading=False)
+    assert values == {("loading",): 1, ("skipped_lines_total",): 0}
+
+
+def test_series_stay_bounded_over_time_as_features_come_and_go(scrape):
+    seen = set()
+    for index in range(10):
+        features = {f"word {index} {n}": feature() for n in range(20)}
+        seen |= set(scrape([snapshot(index, features=features)]))
+    assert sum(name == "feature_distance" for name, *_ in seen) == 50
+
+
+def test_an_alarm_on_a_key_without_series_is_still_counted(scrape):
+    values = scrape(snapshot(0, key=key, active=[alarm(5)] * (key in (0, 70))) for key in range(80))
+    assert sum(name == "accuracy" for name, *_ in values) == 50
+    assert (values["keys", "alarm"], values["keys", "ok"]) == (2, 78)
+    assert values["unlabelled_keys_in_alarm",] == 1
