@@ -1,0 +1,58 @@
+"""The `stream-boost` command."""
+
+import importlib
+import logging
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from stream_boost.cli.arguments import parser
+
+_BY_SIGNAL = 128  # a shell reports 128 + n for a program that signal n ended
+_SIGPIPE = 13
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
+    arguments = parser().parse_args(argv)
+    log, handler = logging.getLogger("stream_boost"), _Notes()
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    # Leaving by an exception removes the draft of any output.
+    earlier = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(_BY_SIGNAL + number))
+    try:
+        importlib.import_module(f"{__name__}.{arguments.command}").main(arguments)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return _BY_SIGNAL + signal.SIGINT
+    except BrokenPipeError:
+        _discard_output()
+        return _BY_SIGNAL + _SIGPIPE
+    except OSError as error:
+        log.error("error: %s", f"{error.filename}: {error.strerror}" if error.filename else error)
+        return 1
+    except ValueError as error:
+        log.error("error: %s", error)
+        return 1
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
+        log.removeHandler(handler)
+    return 0
+
+
+def _discard_output() -> None:
+    """Python flushes at exit, and would complain of the closed pipe again."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+class _Notes(logging.Handler):
+    """One line a message, on whatever standard error is now: a progress bar replaces it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(f"stream-boost: {printable(record.getMessage())}", file=sys.stderr)
+
+
+def printable(text: str) -> str:
+    """Return `text` without line breaks or terminal codes, which a file could have put in it."""
+    return "".join(character if character.isprintable() else " " for character in text)

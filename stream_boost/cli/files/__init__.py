@@ -1,0 +1,1 @@
+"""Files of events, as people save them, read in batches. Start at `reader.open_events`."""

@@ -1,0 +1,118 @@
+"""What a command wants from a file, and the batches that it gets."""
+
+import difflib
+import functools
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+BATCH_ROWS = 8_000
+BATCH_CELLS = 1_000_000
+BATCH_CHARACTERS = 8_000_000
+
+_NAMES_SHOWN = 12
+
+
+class LineError(ValueError):
+    """Something is wrong at one line of the input."""
+
+    def __init__(self, line: int, problem: object) -> None:
+        super().__init__(f"line {line}: {problem}")
+        self.problem = str(problem)
+
+
+@dataclass(frozen=True)
+class Request:
+    """The columns that a command knows by name, and how the user says that the file is written."""
+
+    label: str | None = None
+    keep: Sequence[str] = ()  # handed over untouched, beside the events
+    ignore: Sequence[str] = ()
+    nominal: Collection[str] = ()
+    features: Sequence[str] = ()  # of the model, if there is one already
+    classes: Sequence[Any] = ()
+    only_known_features: bool = False
+    decimal: str | None = None
+    dates: str | None = None
+    encoding: str = "utf-8-sig"
+
+    @property
+    def required(self) -> list[str]:
+        """The names that the file must have."""
+        typed = [name for name in self.nominal if not self.features]
+        return [*([self.label] if self.label else []), *self.keep, *self.ignore, *typed]
+
+    def rename(self, name: str, beside: Collection[str]) -> str:
+        """Return the command's spelling of a column's name, unless another column has that."""
+        bare = name.strip()
+        known = bare if bare in self._known else self._folded.get(bare.casefold(), bare)
+        return name if known in beside else known
+
+    def knows(self, name: str) -> bool:
+        return name in self._known
+
+    def is_feature(self, name: str) -> bool:
+        if name == self.label or name in self.ignore:
+            return False
+        return name in self._features or not (self.only_known_features or name in self.keep)
+
+    def check(self, names: Collection[str]) -> None:
+        """Refuse a file whose columns, renamed, lack something that the command needs."""
+        for name in self.required:
+            if name not in names:
+                close = difflib.get_close_matches(name, names, n=1)
+                hint = f"did you mean {close[0]!r}?" if close else f"the file has {listed(names)}"
+                raise ValueError(f"no column is named {name!r}; {hint}")
+        if self.features and self._features.isdisjoint(names):
+            raise ValueError(f"no column is one of the model's features: {listed(self.features)}")
+        if not any(map(self.is_feature, names)):
+            raise ValueError("no column is left to be a feature")
+
+    @functools.cached_property
+    def _features(self) -> frozenset[str]:
+        return frozenset(self.features)
+
+    @functools.cached_property
+    def _known(self) -> frozenset[str]:
+        return self._features.union(self.required, self.nominal)
+
+    @functools.cached_property
+    def _folded(self) -> dict[str, str]:
+        return {name.strip().casefold(): name for name in sorted(self._known)}
+
+
+@dataclass
+class Batch:
+    """Consecutive rows of a file."""
+
+    events: Any  # an arrow table; from JSON Lines, whose keys come and go, a list of dicts
+    labels: list[Any]  # None where a row has none
+    lines: Sequence[int]
+    kept: dict[str, list[Any]] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def __getitem__(self, rows: slice) -> "Batch":
+        kept = {name: values[rows] for name, values in self.kept.items()}
+        return Batch(self.events[rows], self.labels[rows], self.lines[rows], kept)
+
+    def dicts(self) -> list[dict[str, Any]]:
+        return self.events if isinstance(self.events, list) else self.events.to_pylist()
+
+
+@dataclass
+class Rows:
+    """The contents of a file, to be read once."""
+
+    batches: Iterator[Batch]
+    names: Collection[str]  # of JSON Lines, those met so far
+    nominal: Collection[str]  # those requested, and those that the file declares
+    fraction_read: Callable[[], float | None] = lambda: None
+
+
+def listed(names: Collection[str]) -> str:
+    """Return the first few of `names`, for a message."""
+    shown = ", ".join(repr(name[:40]) for name in list(names)[:_NAMES_SHOWN])
+    hidden = len(names) - _NAMES_SHOWN
+    return f"{shown} and {hidden:,} more" if hidden > 0 else shown

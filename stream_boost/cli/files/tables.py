@@ -1,0 +1,99 @@
+"""Arrow columns of raw cells, turned into batches of events."""
+
+import collections
+from collections.abc import Collection, Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stream_boost.cli.files.columns import Columns, SpellingError, Value
+from stream_boost.cli.files.labels import Labels
+from stream_boost.cli.files.request import Batch, LineError, Request
+from stream_boost.cli.files.spellings import MISSING_WORDS
+
+MAX_COLUMNS = 20_000
+
+_EVIDENCE = 16  # numbers of a column that are asked whether their point is a decimal one
+
+
+def column_names(header: Sequence[str], request: Request) -> dict[str, int]:
+    """Return the position of each named column, under the command's spelling of its name."""
+    if len(header) > MAX_COLUMNS:
+        raise ValueError(f"the file has {len(header):,} columns, and the limit is {MAX_COLUMNS:,}")
+    beside = set(header)
+    named = [(request.rename(name, beside), at) for at, name in enumerate(header) if name.strip()]
+    for name, count in collections.Counter(name for name, _ in named).items():
+        if count > 1 and name not in request.ignore:
+            raise ValueError(f"{count} columns are named {name!r}")
+    names = dict(named)
+    request.check(names)
+    return names
+
+
+class TableReader:
+    """Reads the batches of one table. Arrow converts plain numbers, and `Columns` the rest."""
+
+    def __init__(self, request: Request, nominal: Collection[str], points_are_usual: bool) -> None:
+        self._request = request
+        self._nominal = frozenset(nominal)
+        self._columns = Columns(request.decimal, request.dates, points_are_usual)
+        self._labels = Labels(request.classes)
+        self._missing = pa.array(sorted(MISSING_WORDS))
+
+    def read(self, cells: dict[str, pa.Array], lines: Sequence[int]) -> Batch:
+        request = self._request
+        events = {name: column for name, column in cells.items() if request.is_feature(name)}
+        spelled = {}
+        for name, column in events.items():
+            if not pa.types.is_string(column.type):
+                continue
+            if name in self._nominal:
+                events[name] = pc.utf8_trim_whitespace(column)
+            elif (numbers := self._plain_numbers(name, column)) is not None:
+                events[name] = numbers
+            else:
+                spelled[name] = pc.utf8_trim_whitespace(column).fill_null("").dictionary_encode()
+
+        try:
+            values = self._columns.read({n: c.dictionary.to_pylist() for n, c in spelled.items()})
+        except SpellingError as error:
+            row = spelled[error.name].to_pylist().index(error.text)
+            raise LineError(lines[row], error) from None
+        events.update({n: _array(values[n]).take(c.indices) for n, c in spelled.items()})
+
+        raw_labels = cells[request.label].to_pylist() if request.label else [None] * len(lines)
+        kept = {name: cells[name].to_pylist() for name in request.keep}
+        return Batch(pa.table(events), list(map(self._labels.read, raw_labels)), lines, kept)
+
+    def _plain_numbers(self, name: str, texts: pa.Array) -> pa.Array | None:
+        """Return the column as numbers, if it has only such as need no judgement."""
+        numbers = _cast(texts)
+        if numbers is None:
+            texts = pc.utf8_trim_whitespace(texts)
+            numbers = _cast(pc.if_else(pc.is_in(texts, self._missing), None, texts))
+        if numbers is None or self._columns.has_decimal_points(name):
+            return numbers
+        if not _may_have_point(texts):
+            return numbers
+        dotted = texts.filter(pc.match_substring(texts, "."))
+        self._columns.note_evidence(name, dotted[:_EVIDENCE].to_pylist())
+        return numbers if not dotted or self._columns.has_decimal_points(name) else None
+
+
+def _may_have_point(texts: pa.Array) -> bool:
+    return b"." in texts.buffers()[2].to_pybytes()
+
+
+def _cast(texts: pa.Array) -> pa.Array | None:
+    try:
+        texts[:1].cast(pa.float64())  # arrow is slow to refuse a whole column of words
+        return texts.cast(pa.float64())
+    except pa.ArrowInvalid:
+        return None
+
+
+def _array(values: list[Value]) -> pa.Array:
+    if any(isinstance(value, str) for value in values):
+        # A model reads the numbers among these texts as numbers.
+        return pa.array([None if value is None else str(value) for value in values], pa.string())
+    return pa.array(values, pa.float64())
