@@ -139,6 +139,13 @@ def test_line_numbers_hold_far_into_a_file(read, bad):
         read(f"a,b,label\n{rows}\n{rows}{bad}\n{rows}")
 
 
+def test_a_quoted_cell_may_span_two_batches(read):
+    rows = "a,x\n" * (BATCH_ROWS - 1) + '"b\n\nc",x\nd,x\n'
+    assert [x["a"] for x, _ in read("a,label\n" + rows)[-3:]] == ["a", "b\n\nc", "d"]
+    with pytest.raises(ValueError, match=f"line {BATCH_ROWS + 5}: expected"):
+        read("a,label\n" + rows + "e\n")
+
+
 def test_a_wide_file_comes_in_short_batches(tmp_path):
     header = ",".join(f"x{i}" for i in range(999))
     (tmp_path / "wide.csv").write_text(f"{header},label\n" + ("0," * 999 + "1\n") * 1500)

@@ -3,17 +3,21 @@
 import re
 from collections.abc import Iterator
 
-from stream_boost.cli.files.delimited import read_records, records
-from stream_boost.cli.files.request import LineError, Request, Rows
+import pyarrow.compute as pc
+
+from stream_boost.cli.files.records import records, to_columns
+from stream_boost.cli.files.request import Batch, LineError, Request, Rows, batch_rows
 from stream_boost.cli.files.tables import MAX_COLUMNS, TableReader, column_names
 from stream_boost.cli.files.text import Text
 
 _ATTRIBUTE = re.compile(r"""@attribute\s+(?:'(.*?)'|"(.*?)"|([^\s{]+))\s*(.*)""", re.I)
+_QUOTE = re.compile("['\"]")
 
 
 def read_arff(text: Text, request: Request) -> Rows:
-    header, kinds = [], []
-    for data_line, line in enumerate(text, 1):  # noqa: B007
+    header: list[str] = []
+    kinds: list[str] = []
+    for _, [line] in text.blocks(1):
         if line.strip().lower().startswith("@data") or len(header) > MAX_COLUMNS:
             break
         if attribute := _ATTRIBUTE.match(line.strip()):
@@ -24,21 +28,22 @@ def read_arff(text: Text, request: Request) -> Rows:
     nominal = set(request.nominal)
     if not request.features:  # a model that exists has made up its mind
         nominal.update(name for name, at in names.items() if kinds[at].startswith(("{", "string")))
-    quotes = re.search("['\"]", "".join([*kinds, *filter(_is_data, text.head)]))
-    body = records(_data(text, data_line), quotechar=quotes[0] if quotes else "'", escapechar="\\")
-    body = ((line, ["" if cell.strip() == "?" else cell for cell in row]) for line, row in body)
     reader = TableReader(request, nominal, points_are_usual=True)
-    return Rows(read_records(body, text, len(header), names, reader), names, nominal)
+
+    def batches() -> Iterator[Batch]:
+        for first, block in text.blocks(batch_rows(len(header))):
+            data = [_data(number, line.strip()) for number, line in enumerate(block, first)]
+            quote = _QUOTE.search("".join(data))  # a file may use either kind
+            rows = records(data, first, quotechar=quote[0] if quote else "'", escapechar="\\")
+            lines, columns = to_columns(rows, len(header))
+            cells = [pc.replace_substring_regex(column, r"^\?\s*$", "") for column in columns]
+            if lines:
+                yield reader.read({name: cells[at] for name, at in names.items()}, lines)
+
+    return Rows(batches(), names, nominal)
 
 
-def _data(text: Text, data_line: int) -> Iterator[str]:
-    """Yield the file's lines with all but the rows left blank, so that their numbers hold."""
-    yield from ("" for _ in range(data_line))
-    for number, line in enumerate(text, data_line + 1):
-        if line.lstrip().startswith("{"):
-            raise LineError(number, "sparse ARFF is not read; save the file with dense rows")
-        yield line.strip() if _is_data(line) else ""
-
-
-def _is_data(line: str) -> bool:
-    return not line.lstrip().startswith(("%", "@"))
+def _data(number: int, line: str) -> str:
+    if line.startswith("{"):
+        raise LineError(number, "sparse ARFF is not read; save the file with dense rows")
+    return "" if line.startswith("%") else line

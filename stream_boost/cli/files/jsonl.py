@@ -7,34 +7,19 @@ from typing import Any
 
 from stream_boost.cli.files.columns import Columns, SpellingError
 from stream_boost.cli.files.labels import Labels
-from stream_boost.cli.files.request import (
-    BATCH_CHARACTERS,
-    BATCH_ROWS,
-    Batch,
-    LineError,
-    Request,
-    Rows,
-)
+from stream_boost.cli.files.request import BATCH_ROWS, Batch, LineError, Request, Rows
 from stream_boost.cli.files.text import Text
 
 _MAX_REMEMBERED = 50_000  # keys; events may bring new ones for ever
-_JSON_CHARACTERS = BATCH_CHARACTERS // 4  # dicts take more room than arrow columns
 
 
 def read_jsonl(text: Text, request: Request) -> Rows:
     reader = ObjectReader(request)
 
     def batches() -> Iterator[Batch]:
-        numbered = ((number, line) for number, line in enumerate(text, 1) if line.strip())
-        while True:
-            chunk, full = [], text.characters + _JSON_CHARACTERS
-            for item in numbered:
-                chunk.append(item)
-                if len(chunk) == BATCH_ROWS or text.characters > full:
-                    break
-            if not chunk:
-                break
-            yield reader.read(chunk)
+        for first, block in text.blocks(BATCH_ROWS):
+            if numbered := [(at, line) for at, line in enumerate(block, first) if line.strip()]:
+                yield reader.read(numbered)
         request.check(reader.names)  # only now: any key may first come in the last line
 
     return Rows(batches(), reader.names, request.nominal)

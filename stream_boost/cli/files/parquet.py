@@ -6,7 +6,7 @@ from typing import IO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from stream_boost.cli.files.request import BATCH_CELLS, BATCH_ROWS, Batch, Request, Rows
+from stream_boost.cli.files.request import Batch, Request, Rows, batch_rows
 from stream_boost.cli.files.tables import TableReader, column_names
 
 _PANDAS_INDEX = "__index_level_"
@@ -29,7 +29,7 @@ def read_parquet(stream: IO[bytes], request: Request) -> Rows:
 
     def batches() -> Iterator[Batch]:
         reader = TableReader(request, request.nominal, points_are_usual=True)
-        size = min(BATCH_ROWS, BATCH_CELLS // len(used))
+        size = batch_rows(len(used))
         row = 1
         for table in file.iter_batches(size, columns=[field.name for field in used.values()]):
             cells = {name: _flat(table[field.name]) for name, field in used.items()}

@@ -8,7 +8,7 @@ from typing import Any
 
 BATCH_ROWS = 8_000
 BATCH_CELLS = 1_000_000
-BATCH_CHARACTERS = 8_000_000
+BATCH_CHARACTERS = 6_000_000
 
 _NAMES_SHOWN = 12
 
@@ -109,6 +109,10 @@ class Rows:
     names: Collection[str]  # of JSON Lines, those met so far
     nominal: Collection[str]  # those requested, and those that the file declares
     fraction_read: Callable[[], float | None] = lambda: None
+
+
+def batch_rows(columns: int) -> int:
+    return min(BATCH_ROWS, BATCH_CELLS // columns)
 
 
 def listed(names: Collection[str]) -> str:

@@ -2,6 +2,7 @@
 
 import collections
 from collections.abc import Collection, Sequence
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -61,9 +62,14 @@ class TableReader:
             raise LineError(lines[row], error) from None
         events.update({n: _array(values[n]).take(c.indices) for n, c in spelled.items()})
 
-        raw_labels = cells[request.label].to_pylist() if request.label else [None] * len(lines)
+        labels = self._read_labels(cells[request.label]) if request.label else [None] * len(lines)
         kept = {name: cells[name].to_pylist() for name in request.keep}
-        return Batch(pa.table(events), list(map(self._labels.read, raw_labels)), lines, kept)
+        return Batch(pa.table(events), labels, lines, kept)
+
+    def _read_labels(self, column: pa.Array) -> list[Any]:
+        coded = column.dictionary_encode(null_encoding="encode")
+        classes = [self._labels.read(raw) for raw in coded.dictionary.to_pylist()]
+        return [classes[code] for code in coded.indices.to_numpy().tolist()]
 
     def _plain_numbers(self, name: str, texts: pa.Array) -> pa.Array | None:
         """Return the column as numbers, if it has only such as need no judgement."""
