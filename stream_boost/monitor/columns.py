@@ -3,8 +3,9 @@
 import math
 from collections import Counter
 from collections.abc import Collection, Hashable, Sequence
+from functools import reduce
 from itertools import chain, repeat
-from operator import itemgetter
+from operator import iadd, itemgetter
 from typing import Any
 
 import narwhals as nw
@@ -82,15 +83,16 @@ def split_column(column: np.ndarray) -> tuple[np.ndarray, int]:
     return np.where(is_text, np.nan, column).astype(np.float64), int(is_text.sum())
 
 
-def _transpose_alike(events: Sequence[Event]) -> dict[Hashable, tuple] | None:
+def _transpose_alike(events: Sequence[Event]) -> dict[Hashable, list] | None:
     """Return the values by name, if every event has the same names."""
     names = list(events[0])
     if not 1 < len(names) <= MAX_FEATURES or len(set(map(len, events))) > 1:
         return None
     try:
-        return dict(zip(names, zip(*map(itemgetter(*names), events), strict=True), strict=True))
+        flat: list[Any] = reduce(iadd, map(itemgetter(*names), events), [])
     except KeyError:
         return None
+    return {name: flat[start :: len(names)] for start, name in enumerate(names)}
 
 
 def _read_sparse(

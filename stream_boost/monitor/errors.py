@@ -4,9 +4,11 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from stream_boost.monitor.evidence import evidence
+import numpy as np
+
+from stream_boost.monitor.evidence import compare
 from stream_boost.monitor.habits import Dispersion, Fatigue
-from stream_boost.monitor.shift import BLOCK
+from stream_boost.monitor.tables import BLOCK
 
 STEP = 100  # labels between tests
 RECENT_STEPS = (1, 2, 4, 8, 16, 32)  # short spans catch a large rise soon; long ones a small rise
@@ -55,12 +57,14 @@ class ErrorTest:
         for span in RECENT_STEPS:
             if steps - span < max(LEAST_EARLIER_STEPS, span / 2):
                 break
-            recent, n_recent = float(latest[span - 1]), float(span * STEP)
+            recent, n_recent = latest[span - 1], span * STEP
             earlier, n_earlier = total - recent, steps * STEP - n_recent
             change = recent / n_recent - earlier / n_earlier
             if abs(change) < LEAST_CHANGE:
                 continue
-            strength = evidence(earlier, n_earlier, recent, n_recent) / THRESHOLD
+            before = np.array([earlier, n_earlier - earlier], np.int64)
+            after = np.array([recent, n_recent - recent], np.int64)
+            strength = compare(before, after, True, 0.0)[1] / THRESHOLD
             if strength < 1 or strength < self._discount(span):
                 continue
             if change < 0:  # an improvement is the new level to hold

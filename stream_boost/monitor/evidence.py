@@ -12,15 +12,6 @@ from stream_boost.core.jit import inner, kernel
 
 
 @kernel
-def evidence(part_a: float, size_a: float, part_b: float, size_b: float) -> float:
-    """Return the G statistic for two shares being unequal.
-
-    It is about z² for large counts and, unlike z², stays trustworthy for rare events.
-    """
-    return _g_statistic(part_a, size_a, part_b, size_b)
-
-
-@kernel
 def compare(
     before: np.ndarray, after: np.ndarray, ordered: bool, least_change: float
 ) -> tuple[float, float, int]:
@@ -69,6 +60,20 @@ def scatter(table: np.ndarray, totals: np.ndarray, ordered: bool) -> tuple[float
     return seen, expected, rows - 1 if expected > 0 else 0
 
 
+@kernel
+def scatter_of_pair(a: np.ndarray, b: np.ndarray, ordered: bool) -> tuple[float, float, int]:
+    """Return the `scatter` of a table of two rows, neither of them empty."""
+    size_a, size_b = _size(a), _size(b)
+    seen, expected, part_a, part_b = 0.0, 0.0, 0.0, 0.0
+    for probe in range(len(a)):
+        part_a = a[probe] + (part_a if ordered else 0.0)
+        part_b = b[probe] + (part_b if ordered else 0.0)
+        pooled = (part_a + part_b) / (size_a + size_b)
+        seen += (part_a / size_a - part_b / size_b) ** 2 / (1 / size_a + 1 / size_b)
+        expected += pooled * (1 - pooled)
+    return seen, expected, 1 if expected > 0 else 0
+
+
 @inner
 def _size(counts: np.ndarray) -> float:
     size = 0.0
@@ -84,6 +89,7 @@ def _surprise(part: float, expected: float) -> float:
 
 @inner
 def _g_statistic(part_a: float, size_a: float, part_b: float, size_b: float) -> float:
+    """Return the evidence that two shares differ: about z², but sound for rare events too."""
     pooled = (part_a + part_b) / (size_a + size_b)
     inside = _surprise(part_a, size_a * pooled) + _surprise(part_b, size_b * pooled)
     outside = _surprise(size_a - part_a, size_a * (1 - pooled))

@@ -10,8 +10,9 @@ from stream_boost.monitor.alarms import Finding
 from stream_boost.monitor.bins import numeric_edges, shorten, top_categories
 from stream_boost.monitor.columns import split_column
 from stream_boost.monitor.extent import Extent
-from stream_boost.monitor.shift import Shift, ShiftTest, tabulate
+from stream_boost.monitor.shift import Shift, ShiftTest
 from stream_boost.monitor.snapshot import shares
+from stream_boost.monitor.tables import tabulate_codes, tabulate_numbers, tabulate_presence
 
 LEAST_CHANGE = 0.04  # of a share; less is not worth an alarm, however certain
 LEAST_SPARSE_CHANGE = 0.25  # of the missing share of a feature that is mostly absent, as a word is
@@ -34,33 +35,20 @@ class FeatureWatch:
     extent: Extent = field(default_factory=Extent)
     absent_blocks: int = 0
 
-    def update(self, column: np.ndarray) -> list[Ranked]:
+    def update(self, column: np.ndarray, caution: float) -> list[Ranked]:
         """Take a block of values, and return what deserves an alarm."""
         if self.kind == "empty" or self.values.outdated or self.presence.outdated:
             self._choose_bins(column)
-        fault = None
         if self.kind == "categorical":
-            table = self._count_categories(column.tolist())
+            table, fault = self._tabulate_categories(column.tolist()), None
         else:
             numbers, _ = split_column(column)
-            table = self._count_numbers(numbers)
-            present = len(column) - table[:, -1].sum()
-            fault = self.extent.update(np.sort(numbers)[:present])
+            table, fault = tabulate_numbers(numbers, self.edges), self.extent.update(numbers)
+        found = self._test_presence(table, column, caution)
 
-        found = []
-        counts, presence = table[:, :-1].copy(), table[:, -2:].copy()
-        presence[:, 0] = counts.sum(axis=1)
-        sparse = (self._missing(self.presence.reference) or 0) > 0.5
-        least = LEAST_SPARSE_CHANGE if sparse else LEAST_CHANGE
-        if shift := self.presence.update(presence, True, least):
-            what = "missing or not a number" if self._has_stray_text(column) else "missing"
-            words = shift._replace(before=1 - shift.before, after=1 - shift.after).words()
-            message = f"The share of events in which {self.name} is {what} {words}."
-            found.append((shift.strength, Finding("missing", self.name, message)))
-        was_drifted = self.values.state == "drifted"
-        if shift := self.values.update(counts, self.kind != "categorical", LEAST_CHANGE):
+        if shift := self.values.update(table, self.kind != "categorical", LEAST_CHANGE, caution):
             found.append((shift.strength, Finding("feature", self.name, self._explain(shift))))
-        elif fault and not was_drifted:
+        elif fault and self.values.state != "drifted":
             self.values.raise_alarm()
             found.append((np.inf, Finding("feature", self.name, f"{self.name} {fault}.")))
         return found
@@ -72,13 +60,13 @@ class FeatureWatch:
         return self.values.state
 
     def describe(self) -> dict[str, Any]:
-        values, missing = self.values, self._missing(self.presence.current)
+        values, missing = self.values, _missing_share(self.presence.current)
         described: dict[str, Any] = {
             "kind": self.kind,
             "state": self.state,
             "distance": None if values.distance is None else round(values.distance, 3),
             "missing": missing,
-            "reference_missing": self._missing(self.presence.reference),
+            "reference_missing": _missing_share(self.presence.reference),
             "new_categories": self.new_categories,
             "reference": shares(values.reference),
             "current": shares(values.current),
@@ -93,6 +81,7 @@ class FeatureWatch:
     def from_state(cls, state: dict[str, Any]) -> "FeatureWatch":
         parts: dict[str, Any] = {"extent": Extent(**state["extent"]), "known": dict(state["known"])}
         parts |= {name: ShiftTest.from_state(state[name]) for name in ("values", "presence")}
+        parts["edges"] = np.array(state["edges"], np.float64).ravel()  # as a kernel expects them
         return cls(**state | parts)
 
     def _choose_bins(self, column: np.ndarray) -> None:
@@ -112,28 +101,31 @@ class FeatureWatch:
             self.edges = numeric_edges(numbers)
             self.shown_edges = shorten(self.edges)
 
-    def _count_numbers(self, numbers: np.ndarray) -> np.ndarray:
-        """Return counts by slice and bin; the last bin is for missing values."""
-        bounds = np.concatenate([self.edges, [np.inf]])  # NaN sorts after even this
-        return tabulate(bounds.searchsorted(numbers), len(bounds) + 1)
+    def _test_presence(self, table: np.ndarray, column: np.ndarray, caution: float) -> list[Ranked]:
+        sparse = (_missing_share(self.presence.reference) or 0) > 0.5
+        least_change = LEAST_SPARSE_CHANGE if sparse else LEAST_CHANGE
+        presence = tabulate_presence(table, len(column))
+        shift = self.presence.update(presence, True, least_change, caution)
+        if shift is None:
+            return []
+        stray_text = self.kind == "numeric" and split_column(column)[1] > 0
+        what = "missing or not a number" if stray_text else "missing"
+        message = f"The share of events in which {self.name} is {what} {shift.words()}."
+        return [(shift.strength, Finding("missing", self.name, message))]
 
-    def _count_categories(self, values: list[Any]) -> np.ndarray:
-        """Return counts by slice and bin; the last two bins are for other and missing values."""
+    def _tabulate_categories(self, values: list[Any]) -> np.ndarray:
         other = len(self.categories)
         bin_of = dict(zip(self.categories, range(other), strict=True))
         new = []
         for value in dict.fromkeys(values):
             if value != value:
-                bin_of[value] = other + 1
+                bin_of[value] = -1
             elif value not in self.known:
                 new.append(value)
         self.new_categories = len(new) if self.known else 0
         self.known.update(dict.fromkeys(new[: MAX_KNOWN_CATEGORIES - len(self.known)]))
         bins = np.fromiter(map(bin_of.get, values, repeat(other)), np.int64, len(values))
-        return tabulate(bins, other + 2)
-
-    def _has_stray_text(self, column: np.ndarray) -> bool:
-        return self.kind == "numeric" and split_column(column)[1] > 0
+        return tabulate_codes(bins, other + 1)
 
     def _explain(self, shift: Shift) -> str:
         if self.kind == "numeric":
@@ -145,10 +137,12 @@ class FeatureWatch:
             where = "a rare or new category"
         return f"The share of events in which {self.name} is {where} {shift.words()}."
 
-    @staticmethod
-    def _missing(counts: np.ndarray | None) -> float | None:
-        both = shares(counts)
-        return both[1] if both else None
+
+def _missing_share(counts: np.ndarray | None) -> float | None:
+    if counts is None:
+        return None
+    missing, present = counts.tolist()
+    return round(missing / (missing + present), 3) if missing else 0.0
 
 
 def _spell(value: float | str) -> str:

@@ -8,18 +8,20 @@ import numpy as np
 from stream_boost.monitor.alarms import Finding
 from stream_boost.monitor.columns import MAX_FEATURES, Columns
 from stream_boost.monitor.feature import FeatureWatch, Ranked
-from stream_boost.monitor.habits import Fatigue
 from stream_boost.monitor.snapshot import MAX_FEATURES_SHOWN
 
 MAX_ALARMS_AT_ONCE = 3
 MAX_OTHERS_NAMED = 5
+# Where something is always changing, only the larger changes get an alarm.
+TOLERATED_TURMOIL = 2.0
+TURMOIL_MEMORY = 0.95  # a block
 FORGET_AFTER_BLOCKS = 8  # in which no event had the name; by then its alarm is over
 
 
 @dataclass
 class FeatureSet:
     watches: dict[str, FeatureWatch] = field(default_factory=dict)
-    fatigue: Fatigue = field(default_factory=Fatigue)
+    turmoil: float = 0.0  # a fading count of the blocks that raised alarms
 
     def update(self, columns: Columns, size: int) -> list[Finding]:
         """Take a block of `size` events, and return what deserves an alarm."""
@@ -28,12 +30,14 @@ class FeatureSet:
             self.watches[name] = FeatureWatch(name)
 
         found: list[Ranked] = []
+        caution = max(1.0, self.turmoil / TOLERATED_TURMOIL)
         absent = np.full(size, np.nan)
         for name, watch in list(self.watches.items()):
-            found += watch.update(named.get(name, absent))
+            found += watch.update(named.get(name, absent), caution)
             watch.absent_blocks = 0 if name in named else watch.absent_blocks + 1
             if watch.absent_blocks >= FORGET_AFTER_BLOCKS:
                 del self.watches[name]
+        self.turmoil = TURMOIL_MEMORY * self.turmoil + bool(found)
         return _summarise(found)
 
     def is_drifted(self, kind: str, name: str) -> bool:
@@ -51,7 +55,7 @@ class FeatureSet:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "FeatureSet":
         watches = {name: FeatureWatch.from_state(s) for name, s in state["watches"].items()}
-        return cls(watches, Fatigue(**state["fatigue"]))
+        return cls(watches, state["turmoil"])
 
 
 def _interest(watch: FeatureWatch) -> tuple[bool, float]:

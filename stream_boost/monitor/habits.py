@@ -17,8 +17,9 @@ class Dispersion:
     freedom: float = 0.0
 
     def add(self, seen: float, expected: float, freedom: float) -> None:
+        """Add a measurement. One of a constant signal has no freedom, and only calms the ratio."""
+        self.seen = DISPERSION_MEMORY * self.seen + seen
         if freedom:
-            self.seen = DISPERSION_MEMORY * self.seen + seen
             self.expected = DISPERSION_MEMORY * self.expected + expected
             self.freedom = DISPERSION_MEMORY * self.freedom + freedom
 

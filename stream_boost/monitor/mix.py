@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from stream_boost.monitor.alarms import Finding
-from stream_boost.monitor.outcomes import NONE
-from stream_boost.monitor.shift import ShiftTest, tabulate
+from stream_boost.monitor.shift import ShiftTest
 from stream_boost.monitor.snapshot import shares
+from stream_boost.monitor.tables import tabulate_codes
 
 # Of a class's share. A model that learns moves its predictions a little all the time.
 LEAST_CHANGE = {"label": 0.02, "prediction": 0.1}
@@ -15,7 +15,7 @@ LEAST_CHANGE = {"label": 0.02, "prediction": 0.1}
 
 def update_mix(test: ShiftTest, kind: str, codes: np.ndarray, names: list[str]) -> list[Finding]:
     """Give `test` a block of class codes, and return what deserves an alarm."""
-    table = tabulate(codes - NONE, len(names) + 1)[:, 1:].copy()
+    table = tabulate_codes(codes, len(names))
     shift = test.update(table, False, LEAST_CHANGE[kind])
     if shift is None:
         return []

@@ -14,8 +14,8 @@ from stream_boost.monitor.columns import Event, Piece
 from stream_boost.monitor.errors import STEP
 from stream_boost.monitor.ledger import Ledger
 from stream_boost.monitor.outcomes import NONE, Classes
-from stream_boost.monitor.shift import BLOCK
 from stream_boost.monitor.snapshot import SNAPSHOT_VERSION, Snapshot
+from stream_boost.monitor.tables import BLOCK
 from stream_boost.monitor.watcher import Watcher
 
 Served = Mapping[Any, float]

@@ -1,23 +1,26 @@
 """Decides, block by block, whether a histogram has moved further than is its habit."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_boost.monitor.evidence import compare, scatter
+from stream_boost.monitor.evidence import compare, scatter, scatter_of_pair
 from stream_boost.monitor.habits import Dispersion, Fatigue
-
-BLOCK = 500  # events examined together: the delay of an alarm, against its sensitivity and cost
-SLICES = 10  # of a block; how they differ shows whether neighbouring events are alike
-SLICE_OF_ROW = np.arange(BLOCK) * SLICES // BLOCK
+from stream_boost.monitor.tables import column_totals
 
 THRESHOLD = 27.0  # evidence for an alarm on independent events; about 5.2 standard errors
 WARM_UP_BLOCKS = 2
 REFERENCE_BLOCKS = 16  # a steady reference then stops growing, lest it follow a slow drift
 SETTLING_BLOCKS = 2  # after an alarm, before the new state of things becomes the reference
+BACK_TO_NORMAL = 0.25  # with less of an alarm's evidence left by then, the old reference stays
 RESTLESS_WARM_UP_BLOCKS = 8
 RESTLESS_CAUTION = 12.0  # over the blocks seen: a few say little of how far a season goes
+
+_COUNTS = ("reference", "unlearned", "last_learned")
+
+Scatter = tuple[float, float, int]
 
 
 class Shift(NamedTuple):
@@ -31,12 +34,6 @@ class Shift(NamedTuple):
     def words(self) -> str:
         verb = "rose" if self.after > self.before else "fell"
         return f"{verb} from {self.before:.0%} to {self.after:.0%}"
-
-
-def tabulate(bins: np.ndarray, n_bins: int) -> np.ndarray:
-    """Count a block's values by slice and bin."""
-    cells = SLICE_OF_ROW[: len(bins)] * n_bins + bins
-    return np.bincount(cells, minlength=SLICES * n_bins).reshape(SLICES, n_bins)
 
 
 @dataclass
@@ -57,6 +54,7 @@ class ShiftTest:
     outdated: bool = False  # the next block starts a new reference
     # A block is learned only once the next has raised no alarm, as it may hold a change's start.
     unlearned: np.ndarray | None = None
+    unlearned_scatter: Scatter = (0.0, 0.0, 0)
     last_learned: np.ndarray | None = None
     within: Dispersion = field(default_factory=Dispersion)
     between: Dispersion = field(default_factory=Dispersion)
@@ -72,34 +70,34 @@ class ShiftTest:
             return "restless"
         return "steady" if self.blocks >= WARM_UP_BLOCKS else "warming_up"
 
-    def update(self, table: np.ndarray, ordered: bool, least_change: float) -> Shift | None:
-        """Take a block's counts by slice and bin, and return the shift if it earns an alarm."""
+    def update(
+        self, table: np.ndarray, ordered: bool, least_change: float, caution: float = 1.0
+    ) -> Shift | None:
+        """Take a block's counts by slice and bin, and return the shift if it earns an alarm.
+
+        `caution` multiplies the evidence that an alarm needs.
+        """
         if self.outdated:
             self.restart()
         self._widen(table.shape[1])
         self.fatigue.rest()
-        self.current, self.distance = table.sum(axis=0), None
-        strength, probe = 0.0, 0
-        has_values = np.count_nonzero(self.current)
+        self.current = counts = column_totals(table)
+        self.distance, strength = None, 0.0
+        has_values = np.count_nonzero(counts)
         if has_values and self.reference is not None:
-            self.distance, found, probe = compare(
-                self.reference, self.current, ordered, least_change
-            )
-            strength = found / THRESHOLD
+            self.distance, strength, _ = compare(self.reference, counts, ordered, least_change)
 
         if self.settling:
             self.settling -= 1
-            self.outdated = not self.settling and strength > 1  # else it was a passing burst
+            self.outdated = not self.settling and strength > BACK_TO_NORMAL * THRESHOLD
         elif has_values and self.blocks < WARM_UP_BLOCKS:
-            self._learn(table, ordered)
-        elif strength > 1 and strength > self._discount():
-            self.raise_alarm()
-            shares = (_share(counts, probe, ordered) for counts in (self.reference, self.current))
-            return Shift(strength / self._discount(), probe, *shares)
+            self._learn(counts, scatter(table, counts, ordered), ordered)
         elif has_values:
+            if strength > THRESHOLD / 2 and (shift := self._test(ordered, least_change, caution)):
+                return shift
             if self.unlearned is not None:
-                self._learn(self.unlearned, ordered)
-            self.unlearned = table
+                self._learn(self.unlearned, self.unlearned_scatter, ordered)
+            self.unlearned, self.unlearned_scatter = counts, scatter(table, counts, ordered)
         return None
 
     def raise_alarm(self) -> None:
@@ -119,23 +117,41 @@ class ShiftTest:
         parts |= {name: Dispersion(**state[name]) for name in ("within", "between", "around")}
         return cls(**state | parts)
 
-    def _discount(self) -> float:
-        if not self.restless:
-            return max(1.0, self.within.ratio) * self.fatigue.factor
-        if self.around.freedom < RESTLESS_WARM_UP_BLOCKS:
-            return np.inf
-        wander = max(self.within.ratio, self.between.ratio, self.around.ratio)
-        return wander * (1 + RESTLESS_CAUTION / self.around.freedom) * self.fatigue.factor
+    def _test(self, ordered: bool, least_change: float, caution: float) -> Shift | None:
+        reference, current = self.reference, self.current
+        assert reference is not None and current is not None
+        for counts, discount in self._samples(current):
+            _, found, probe = compare(reference, counts, ordered, least_change)
+            strength = found / (THRESHOLD * discount * self.fatigue.factor)
+            if strength > caution:
+                if self.fatigue.recent_alarms > 1:  # such changes are a habit, then
+                    self.between.add(*scatter_of_pair(reference, current, ordered))
+                    self.around.add(*scatter_of_pair(reference, current, ordered))
+                self.raise_alarm()
+                before, after = _share(reference, probe, ordered), _share(current, probe, ordered)
+                return Shift(strength, probe, before, after)
+        return None
 
-    def _learn(self, table: np.ndarray, ordered: bool) -> None:
-        counts = table.sum(axis=0)
-        self.within.add(*scatter(table, counts, ordered))
+    def _samples(self, current: np.ndarray) -> Iterator[tuple[np.ndarray, float]]:
+        """Yield the counts to test, each with how many events count as one independent event."""
+        quick = max(1.0, self.within.ratio)
+        if not self.restless:
+            yield current, quick
+        elif self.around.freedom >= RESTLESS_WARM_UP_BLOCKS:
+            slow = max(0.0, self.between.ratio - quick, self.around.ratio - quick)
+            slow *= 1 + RESTLESS_CAUTION / self.around.freedom
+            yield current, quick + slow
+            if self.unlearned is not None:  # two blocks average out quick wandering, but not slow
+                yield self.unlearned + current, quick + 2 * slow
+
+    def _learn(self, counts: np.ndarray, within: Scatter, ordered: bool) -> None:
+        self.within.add(*within)
         if self.last_learned is not None:
-            self.between.add(*_scatter_of_pair(self.last_learned, counts, ordered))
+            self.between.add(*scatter_of_pair(self.last_learned, counts, ordered))
         if self.reference is None:
             self.reference = counts
         else:
-            self.around.add(*_scatter_of_pair(self.reference, counts, ordered))
+            self.around.add(*scatter_of_pair(self.reference, counts, ordered))
             if self.restless or self.blocks < REFERENCE_BLOCKS:
                 self.reference = self.reference + counts
         self.restless = self.within.excessive or self.between.excessive
@@ -146,27 +162,20 @@ class ShiftTest:
         """Make room for classes that are new."""
         if self.reference is None or len(self.reference) == n_bins:
             return
-        self.reference = np.pad(self.reference, (0, n_bins - len(self.reference)))
-        if self.last_learned is not None:
-            self.last_learned = np.pad(self.last_learned, (0, n_bins - len(self.last_learned)))
-        if self.unlearned is not None:
-            self.unlearned = np.pad(self.unlearned, ((0, 0), (0, n_bins - self.unlearned.shape[1])))
+        for name in _COUNTS:
+            if (counts := getattr(self, name)) is not None:
+                setattr(self, name, np.pad(counts, (0, n_bins - len(counts))))
 
 
-def _scatter_of_pair(a: np.ndarray, b: np.ndarray, ordered: bool) -> tuple[float, float, int]:
-    return scatter(np.array([a, b]), a + b, ordered)
-
-
-def _share(counts: Any, probe: int, ordered: bool) -> float:
+def _share(counts: np.ndarray, probe: int, ordered: bool) -> float:
     return float((counts[: probe + 1].sum() if ordered else counts[probe]) / counts.sum())
 
 
 def _check_counts(state: dict[str, Any]) -> None:
     """Kernels check neither types nor bounds, so stored counts must be what they expect."""
-    shapes = {"reference": (), "last_learned": (), "unlearned": (SLICES,)}
-    for name, rows in shapes.items():
+    for name in _COUNTS:
         counts = state[name]
         if counts is None:
             continue
-        if counts.dtype != np.int64 or counts.shape != (*rows, len(state["reference"])):
+        if counts.dtype != np.int64 or counts.shape != (len(state["reference"]),):
             raise ValueError(f"the counts in {name} are misshapen")

@@ -1,5 +1,6 @@
 """Feeds every drift test its blocks."""
 
+import functools
 from collections.abc import Collection, Hashable
 from dataclasses import asdict
 from typing import Any
@@ -13,14 +14,16 @@ from stream_boost.monitor.concept import ConceptWatch
 from stream_boost.monitor.errors import STEP
 from stream_boost.monitor.features import FeatureSet
 from stream_boost.monitor.mix import describe_mix, update_mix
-from stream_boost.monitor.shift import BLOCK, WARM_UP_BLOCKS, ShiftTest
+from stream_boost.monitor.shift import WARM_UP_BLOCKS, ShiftTest
 from stream_boost.monitor.snapshot import tidy
+from stream_boost.monitor.tables import BLOCK
 
 
 class Watcher:
     """Events are examined in blocks, and so are labels; the two differ when labels are late."""
 
     def __init__(self, nominal: Collection[Hashable]) -> None:
+        _load_kernels()
         self.nominal = nominal
         self.scored = Backlog(nominal)
         self.judged = Backlog(nominal)
@@ -104,3 +107,11 @@ class Watcher:
         self.features = FeatureSet.from_state(state["features"])
         self.mixes = {kind: ShiftTest.from_state(state["mixes"][kind]) for kind in self.mixes}
         self.concept.load_state(state["concept"])
+
+
+@functools.cache
+def _load_kernels() -> None:
+    """Run every kernel once, so that none compiles in mid-stream."""
+    features = FeatureSet()
+    for _ in range(WARM_UP_BLOCKS):
+        features.update({"x": np.zeros(BLOCK)}, BLOCK)

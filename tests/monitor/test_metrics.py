@@ -1,0 +1,97 @@
+import json
+
+import numpy as np
+import pytest
+from sklearn import metrics
+
+from stream_boost.monitor import DriftMonitor, Scorecard
+from tests.monitor.streams import CLASSES, feed, steady, watch
+
+
+def scored(probabilities, classes, labels):
+    scorecard = Scorecard()
+    scorecard.add_many(probabilities, classes, labels)
+    return scorecard.metrics()
+
+
+def test_two_class_metrics_agree_with_scikit_learn():
+    _, probabilities, y = steady(5000)
+    got = scored(probabilities, CLASSES, y)
+    chance, predicted = probabilities[:, 1], probabilities[:, 1] > 0.5
+    assert got["accuracy"] == metrics.accuracy_score(y, predicted)
+    assert got["balanced_accuracy"] == pytest.approx(metrics.balanced_accuracy_score(y, predicted))
+    assert got["log_loss"] == pytest.approx(metrics.log_loss(y, chance))
+    assert got["auc"] == pytest.approx(metrics.roc_auc_score(y, chance), abs=1e-4)
+    assert got["average_precision"] == pytest.approx(
+        metrics.average_precision_score(y, chance), abs=1e-3
+    )
+    assert got["confusion"] == metrics.confusion_matrix(y, predicted).tolist()
+    assert got["no_change_accuracy"] == np.sum(y[1:] == y[:-1]) / len(y)
+    assert got["majority_accuracy"] == pytest.approx(max(y.mean(), 1 - y.mean()))
+
+
+@pytest.mark.parametrize("classes", [["fraud", "ok"], ["ok", "fraud"]])
+def test_a_rare_class_is_the_positive_one_and_tiny_probabilities_keep_their_order(classes):
+    rng = np.random.default_rng(0)
+    fraud = rng.random(20_000) < 0.02
+    chance = np.exp(-40 + 3 * rng.normal(size=len(fraud)) + 6 * fraud)
+    columns = {"fraud": chance, "ok": 1 - chance}
+    matrix = np.column_stack([columns[label] for label in classes])
+    got = scored(matrix, classes, np.where(fraud, "fraud", "ok"))
+    assert got["positive_class"] == "fraud"
+    assert got["auc"] == pytest.approx(metrics.roc_auc_score(fraud, chance), abs=1e-3)
+    assert got["average_precision"] == pytest.approx(
+        metrics.average_precision_score(fraud, chance), abs=0.02
+    )
+
+
+@pytest.mark.parametrize("n_classes", [5, 40])
+def test_many_class_metrics_agree_with_scikit_learn(n_classes):
+    rng = np.random.default_rng(0)
+    probabilities = rng.dirichlet(np.ones(n_classes), 3000)
+    y, predicted = rng.integers(n_classes, size=3000), probabilities.argmax(axis=1)
+    got = scored(probabilities, range(n_classes), y)
+    assert got["balanced_accuracy"] == pytest.approx(metrics.balanced_accuracy_score(y, predicted))
+    assert got["log_loss"] == pytest.approx(metrics.log_loss(y, probabilities))
+    assert got["auc"] is None
+    confusion = metrics.confusion_matrix(y, predicted).tolist()
+    assert got["confusion"] == (confusion if n_classes <= 20 else None)
+
+
+def test_calibration_sets_confidence_beside_accuracy():
+    got = scored([[0.95, 0.05]] * 4 + [[0.35, 0.65]] * 4, "ab", "aaab" + "bbaa")
+    assert np.allclose(got["calibration"], [[0.65, 0.5, 4], [0.95, 0.75, 4]])
+    assert got["calibration_error"] == pytest.approx((0.15 + 0.2) / 2)
+
+
+def test_no_prediction_is_wrong_and_has_no_log_loss():
+    got = scored([[0.0], [1.0]], ["a"], ["a", "a"])
+    assert (got["accuracy"], got["log_loss"], got["confusion"]) == (0.5, 0.0, [[1]])
+
+
+def test_each_period_has_its_own_metrics_and_totals_have_all():
+    stream = steady(1200)
+    monitor, snapshots = watch(stream)
+    hits = stream.probabilities.argmax(axis=1) == stream.labels
+    assert [s["events"] for s in snapshots] == [500, 500, 200]
+    assert [s["performance"]["accuracy"] for s in snapshots] == pytest.approx(
+        [part.mean() for part in np.split(hits, [500, 1000])]
+    )
+    assert monitor.totals() == scored(stream.probabilities, CLASSES, stream.labels)
+
+
+def test_a_period_with_one_class_has_a_full_confusion_matrix_and_null_for_the_undefined():
+    served = {"a": 0.8, "b": 0.2}
+    rows = [({}, served, "b")] * 10 + [({}, served, "a")] * 10
+    last = feed(DriftMonitor(period=10), rows)[-1]
+    performance = json.loads(json.dumps(last, allow_nan=False))["performance"]
+    assert performance["confusion"] == [[10, 0], [0, 0]]
+    assert performance["auc"] is performance["average_precision"] is None
+
+
+def test_accuracy_is_estimated_while_there_are_no_labels():
+    stream = steady(500)
+    (snapshot,) = feed(DriftMonitor(), [row[:2] for row in stream.rows()])
+    assert (snapshot["waiting"], snapshot["performance"]["accuracy"]) == (500, None)
+    accuracy = np.mean(stream.probabilities.argmax(axis=1) == stream.labels)
+    assert snapshot["estimated_accuracy"] == pytest.approx(accuracy, abs=0.04)
