@@ -73,6 +73,11 @@ class DriftMonitor:
         self._measure_room()
 
     @property
+    def period(self) -> int:
+        """The number of events in a snapshot."""
+        return self._recorder.period
+
+    @property
     def rows(self) -> int:
         """The number of events seen."""
         return self._recorder.rows + len(self._scored)
