@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import pytest
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.parser import text_string_to_metric_families
@@ -55,3 +58,11 @@ def test_an_alarm_on_a_key_without_series_is_still_counted(scrape):
     assert sum(name == "accuracy" for name, *_ in values) == 50
     assert (values["keys", "alarm"], values["keys", "ok"]) == (2, 78)
     assert values["unlabelled_keys_in_alarm",] == 1
+
+
+def test_the_manual_lists_exactly_the_metrics_exported(tmp_path):
+    manual = (Path(__file__).parents[2] / "docs" / "dashboard.md").read_text(encoding="utf-8")
+    rows = manual.split("| Metric |")[1].split("\n\n")[0].splitlines()[2:]
+    listed = {name for row in rows for name in re.findall(r"`(\w+)`", row.split("|")[1])}
+    exported = generate_latest(SnapshotCollector(catch_up(Follower(tmp_path)))).decode()
+    assert listed == set(re.findall(r"# TYPE stream_boost_(\w+)", exported))

@@ -1,5 +1,12 @@
 // What all the charts share: colours, axes, legends and the one call to Plotly.
 
+const TICK_FORMATS = [ // by the least number of days along the axis
+  [300, { month: "short", year: "numeric" }],
+  [6, { day: "numeric", month: "short" }],
+  [0.5, { weekday: "short", hour: "2-digit", minute: "2-digit" }],
+  [0, { timeStyle: "medium" }],
+];
+
 const colour = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`).trim();
 
 function axis(settings = {}) {
@@ -8,6 +15,7 @@ function axis(settings = {}) {
     fixedrange: true, // so that a finger on a chart scrolls the page
     automargin: true,
     zeroline: false,
+    ticks: "",
     gridcolor: colour("line"),
     ticklabelstandoff: 4,
     ...(title && { title: { text: title, standoff: 8, font: { size: 11 } } }),
@@ -24,9 +32,9 @@ function namedAxis(names, length, settings) {
 /** Round event counts, each with the time of the event if there is one. */
 function eventAxis(span, id) {
   const end = Math.max(span.rows.at(-1), span.start + 1);
-  const rough = (end - span.start) / Math.max(3, byId(id).clientWidth / 100);
+  const rough = (end - span.start) / Math.max(4, byId(id).clientWidth / 85);
   const power = 10 ** Math.max(0, Math.floor(Math.log10(rough)));
-  const gap = power * [1, 2, 5, 10].find((factor) => factor * power >= rough);
+  const gap = power * [1, 2, 3, 5, 10].find((factor) => factor * power >= rough);
   const tickvals = [];
   for (let row = (Math.floor(span.start / gap) + 1) * gap; row <= end; row += gap) tickvals.push(row);
   const ticktext = tickvals.map((row) => [compact(row), tickTime(span, row)].filter(Boolean).join("<br>"));
@@ -40,9 +48,8 @@ function tickTime({ rows, times }, row) {
   const fraction = (row - rows[before]) / (rows[after] - rows[before] || 1);
   const seconds = times[before] + fraction * (times[after] - times[before]);
   const days = (times.at(-1) - times.find(isDate)) / 86400;
-  const text = moment(seconds);
-  if (days > 7) return text.slice(0, 10);
-  return days > 0.5 ? text.slice(5, 16) : text.slice(11, 19);
+  const [, parts] = TICK_FORMATS.find(([least]) => Math.abs(days) >= least);
+  return new Date(seconds * 1000).toLocaleString("en-GB", { timeZone: "UTC", ...parts });
 }
 
 /** A line along the steps of a span. `name` may be users' text. */

@@ -35,7 +35,7 @@ function showDrift(view, span, chosen, showAll) {
   const nFeatures = span.drift.filter((line) => line.kind === "feature").length;
   const hasRestless = lines.some((line) => line.cells.some(isRestless));
   fill("drift-note", "Click a cell for its before and after. Dots are alarms.",
-    hasRestless ? " Grey features move all the time." : "",
+    hasRestless ? " Grey rows move all the time." : "",
     view.features_omitted ? ` ${count(view.features_omitted)} calmer features are left out.` : "");
   Object.assign(byId("all-features"), {
     hidden: nFeatures <= FEATURES_AT_FIRST,
@@ -71,8 +71,8 @@ function drawMap(span, lines, alarmCells, selectedLine, selectedStep) {
     type: "rect", x0: bounds[selectedStep], x1: bounds[selectedStep + 1],
     y0: selectedLine - 0.5, y1: selectedLine + 0.5, line: { color: colour("blue"), width: 2 },
   };
-  const rowHeight = Math.max(20, Math.min(34, Math.floor(260 / lines.length)));
-  const axisHeight = 36;
+  const rowHeight = Math.max(20, Math.min(48, Math.floor(260 / lines.length)));
+  const axisHeight = 38;
   const heat = [[0, colour("faint")], [0.1, colour("faint")], [0.4, colour("warm")], [1, colour("red")]];
   const layers = [layer(true, [[0, colour("faint")], [1, colour("grey")]]), layer(false, heat), dots];
   byId("drift-names").style.setProperty("--row", `${rowHeight}px`);

@@ -21,15 +21,14 @@ function showTiles({ now, totals, row, time, waiting, alarms }) {
     element("div", { className: "tile" }, note(caption), element("strong", {}, figure), note(remark));
   const accuracy = (caption, scores) =>
     tile(caption, percent(scores.accuracy),
-      `no-change ${percent(scores.no_change_accuracy)} · majority ${percent(scores.majority_accuracy)}`);
-  const lastLabel = now.labels ? `at event ${count(now.row)}: ${percent(now.accuracy)} right` : "";
+      `no-change\u00a0${percent(scores.no_change_accuracy)}, majority\u00a0${percent(scores.majority_accuracy)}`);
+  const measured = now.labels ? `measured ${percent(now.accuracy)} up to event ${count(now.row)}` : "no recent labels";
   const active = alarms.filter((alarm) => alarm.active).length;
   fill(
     "tiles",
     now.labels && now.row === row
       ? accuracy(`Accuracy, last ${count(now.labels)} labels`, now)
-      : tile("Estimated accuracy", percent(now.estimated_accuracy),
-        `from confidence; ${lastLabel ? `labels stop ${lastLabel}` : "no recent labels"}`),
+      : tile("Estimated accuracy", percent(now.estimated_accuracy), `from confidence; ${measured}`),
     accuracy("Accuracy, whole run", totals),
     tile("Events", count(row), waiting > 0 ? `${count(waiting)} without a label` : moment(time) || "all labelled"),
     tile("Active alarms", count(active), `${count(totals.alarms)} raised in the whole run`),
@@ -53,12 +52,14 @@ function showPerformance(view, span, chosen) {
   draw("performance", [...traces.reverse(), ...(traces.length ? alarmTraces(alarms) : [])], {
     ...alongEvents(span, "performance"),
     height: 250,
+    // Where there is room, the events line up with those of the drift map below.
+    margin: { l: innerWidth > 900 ? byId("drift-names").clientWidth : 8, r: 8, t: 10, b: 8 },
     yaxis: { tickformat: format === percent ? ".1~%" : "" },
     yaxis2: { overlaying: "y", range: [0, 1], visible: false, fixedrange: true },
     empty: "No predictions yet",
   });
   const merged = span.snapshots_per_step;
-  fill("performance-note", "Each event is scored before it is learned.",
+  fill("performance-note", "Each label is judged against the prediction made at the time.",
     merged > 1 ? ` A point is the mean of ${count(merged)} snapshots.` : "");
 }
 
@@ -85,7 +86,7 @@ function alarmTraces(alarms) {
 function showAlarms({ alarms, totals }) {
   const item = (alarm) => {
     const lasted = alarm.last_active - alarm.row;
-    const state = alarm.active ? "active" : lasted ? `over after ${compact(lasted)} events` : "over";
+    const state = alarm.active ? "active" : lasted ? `over after about ${count(lasted)} events` : "over";
     const heading = element("span", { className: "heading" },
       element("b", {}, alarm.kind),
       element("span", { className: `badge ${alarm.active ? "alarm" : ""}` }, state));
@@ -136,7 +137,7 @@ function showConfusion({ classes, confusion, labels }) {
   draw("confusion", classes.length ? [matrix] : [], {
     height: Math.max(230, 60 + 16 * classes.length),
     xaxis: namedAxis(classes, 12, { title: "Predicted" }),
-    yaxis: namedAxis(classes, 12, { title: "True", autorange: "reversed" }),
+    yaxis: namedAxis(classes, 12, { title: "Actual", autorange: "reversed" }),
     empty: labels ? "Not kept for this many classes" : "No recent labels",
   });
   fill("confusion-note", classes.length ? `last ${count(labels)} labels` : "");
