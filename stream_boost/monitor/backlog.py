@@ -1,6 +1,6 @@
 """Holds events until there are enough to examine together."""
 
-from collections.abc import Collection, Hashable
+from collections.abc import Hashable
 from itertools import chain
 from operator import is_
 from typing import Any
@@ -12,15 +12,15 @@ from stream_boost.monitor.columns import (
     Event,
     Piece,
     join_columns,
+    plain,
     read_events,
-    read_value,
 )
 
 
 class Backlog:
     """The events of an unfinished block, as dicts or as slices of frames, each with a class."""
 
-    def __init__(self, nominal: Collection[Hashable]) -> None:
+    def __init__(self, nominal: frozenset[Hashable]) -> None:
         self.nominal = nominal
         self.codes = np.empty(0, np.int64)
         self._pieces: list[tuple[int, Piece]] = []
@@ -44,14 +44,11 @@ class Backlog:
         return read_events(self._events(), self.nominal)
 
     def to_state(self) -> dict[str, Any]:
-        return {"codes": self.codes, "events": [self.plain(event) for event in self._events()]}
+        events = [plain(event, self.nominal) for event in self._events()]
+        return {"codes": self.codes, "events": events}
 
     def load_state(self, state: dict[str, Any]) -> None:
         self.extend(state["events"], state["codes"])
-
-    def plain(self, event: Event) -> Event:
-        """Return an event that can be stored, and that reads just as this one does."""
-        return {name: read_value(value, name in self.nominal) for name, value in event.items()}
 
     def _events(self) -> list[Event]:
         return list(chain.from_iterable(_as_events(*piece) for piece in self._pieces))

@@ -2,22 +2,19 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Hashable, Sequence
-from functools import reduce
+from collections.abc import Hashable, Sequence
 from itertools import chain, repeat
-from operator import iadd, itemgetter
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 
+from stream_boost.encoding import frames
+from stream_boost.encoding.tables import Column, Table, read_column
 from stream_boost.encoding.values import interpret, seconds
 
 MAX_FEATURES = 1024
 LEAST_PRESENCE = 0.02  # of a block; a name in fewer of its events, as most words are, is not read
 LONGEST_CATEGORY = 100  # characters
-
-_NUMBER_TYPES = frozenset({float, int, bool, type(None), np.float64, np.float32, np.int64})
 
 Event = dict[Any, Any]
 # A column is float64, or holds objects (floats and strings) if it may have categories.
@@ -25,34 +22,27 @@ Columns = dict[Hashable, np.ndarray]
 Piece = list[Event] | Columns  # some events, in either form
 
 
-def read_value(value: Any, nominal: bool) -> float | str:
+def plain(event: Event, nominal: frozenset[Hashable]) -> Event:
+    """Return an event that can be stored, and that reads just as this one does."""
+    return {name: _read_value(value, name in nominal) for name, value in event.items()}
+
+
+def read_events(events: Sequence[Event], nominal: frozenset[Hashable]) -> Columns:
     try:
-        meaning = interpret("", value, nominal)
-    except TypeError:
-        return math.nan  # refusing it is the model's job
-    if isinstance(meaning, str):
-        return meaning[:LONGEST_CATEGORY]
-    return meaning if meaning == meaning else math.nan  # always the same NaN, so it can be a key
+        table = Table.from_events(events, nominal) if len(events[0]) <= MAX_FEATURES else None
+        return _from_table(table) if table else _read_sparse(events, nominal)
+    except TypeError:  # a value such as a list
+        return read_events([plain(event, nominal) for event in events], nominal)
 
 
-def read_events(events: Sequence[Event], nominal: Collection[Hashable]) -> Columns:
-    values = _transpose_alike(events)
-    if values is None:
-        common = Counter(chain.from_iterable(events)).most_common(MAX_FEATURES)
-        names = [name for name, count in common if count >= LEAST_PRESENCE * len(events)]
-        return _read_sparse(events, names, nominal)
-    return {name: _read_column(column, name in nominal) for name, column in values.items()}
-
-
-def read_frame(frame: nw.DataFrame, nominal: Collection[Hashable]) -> Columns:
-    columns: Columns = {}
-    for name, dtype in list(frame.schema.items())[:MAX_FEATURES]:
-        series = frame.get_column(name)
-        if name not in nominal and (dtype.is_float() or dtype.is_integer()):
-            columns[name] = np.array(series.to_numpy(), np.float64)
-        else:
-            columns[name] = _read_column(series.to_list(), name in nominal)
-    return columns
+def read_frame(frame: Any, nominal: frozenset[Hashable]) -> tuple[Piece, int]:
+    """Return a frame's events, and how many they are."""
+    try:
+        table = frames.read_frame(frame, nominal)
+    except TypeError:  # a column such as one of lists
+        events = frames.frame_events(frame)
+        return events, len(events)
+    return _from_table(table), table.n_rows
 
 
 def read_times(values: list[Any]) -> np.ndarray:
@@ -83,22 +73,22 @@ def split_column(column: np.ndarray) -> tuple[np.ndarray, int]:
     return np.where(is_text, np.nan, column).astype(np.float64), int(is_text.sum())
 
 
-def _transpose_alike(events: Sequence[Event]) -> dict[Hashable, list] | None:
-    """Return the values by name, if every event has the same names."""
-    names = list(events[0])
-    if not 1 < len(names) <= MAX_FEATURES or len(set(map(len, events))) > 1:
-        return None
+def _read_value(value: Any, nominal: bool) -> float | str:
     try:
-        flat: list[Any] = reduce(iadd, map(itemgetter(*names), events), [])
-    except KeyError:
-        return None
-    return {name: flat[start :: len(names)] for start, name in enumerate(names)}
+        return interpret("", value, nominal)
+    except TypeError:
+        return math.nan  # refusing it is the model's job
 
 
-def _read_sparse(
-    events: Sequence[Event], names: list[Hashable], nominal: Collection[Hashable]
-) -> Columns:
-    found: dict[Hashable, tuple[list[int], list[Any]]] = {name: ([], []) for name in names}
+def _from_table(table: Table) -> Columns:
+    return {column.name: _flatten(column) for column in table.columns[:MAX_FEATURES]}
+
+
+def _read_sparse(events: Sequence[Event], nominal: frozenset[Hashable]) -> Columns:
+    common = Counter(chain.from_iterable(events)).most_common(MAX_FEATURES)
+    found: dict[Hashable, tuple[list[int], list[Any]]] = {
+        name: ([], []) for name, count in common if count >= LEAST_PRESENCE * len(events)
+    }
     for row, event in enumerate(events):
         for name, value in event.items():
             if name in found:
@@ -107,22 +97,17 @@ def _read_sparse(
                 values.append(value)
     columns = {}
     for name, (rows, values) in found.items():
-        present = _read_column(values, name in nominal)
+        present = _flatten(read_column(name, values, name in nominal))
         columns[name] = np.full(len(events), np.nan, present.dtype)
         columns[name][rows] = present
     return columns
 
 
-def _read_column(values: Sequence[Any], nominal: bool) -> np.ndarray:
-    types = set(map(type, values))
-    if not nominal and types <= _NUMBER_TYPES:
-        try:
-            return np.fromiter(values, np.float64, len(values))
-        except OverflowError:  # an integer too large for a float
-            pass
-    if types <= {str, int, type(None)}:  # where equal values mean the same, read each once
-        meanings = {value: read_value(value, nominal) for value in set(values)}
-        read = list(map(meanings.__getitem__, values))
-    else:
-        read = [read_value(value, nominal) for value in values]
-    return np.fromiter(read, object if str in map(type, read) else np.float64, len(read))
+def _flatten(column: Column) -> np.ndarray:
+    if column.which is None:
+        return column.numbers.copy()  # the caller may change its frame
+    texts = [text[:LONGEST_CATEGORY] for text in column.texts]
+    values = np.array([*texts, math.nan], object)[column.which]
+    is_number = ~np.isnan(column.numbers)
+    values[is_number] = column.numbers[is_number]
+    return values

@@ -1,6 +1,6 @@
 """Watches for concept drift: a rise in the errors of the live model, or of a frozen one."""
 
-from collections.abc import Collection, Hashable
+from collections.abc import Hashable
 from dataclasses import asdict
 from typing import Any
 
@@ -18,7 +18,7 @@ TOLERATED_RISE = 0.1
 
 
 class ConceptWatch:
-    def __init__(self, nominal: Collection[Hashable]) -> None:
+    def __init__(self, nominal: frozenset[Hashable]) -> None:
         self.live = ErrorTest()
         self.frozen = ErrorTest()
         self.witness = Witness(nominal)

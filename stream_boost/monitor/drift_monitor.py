@@ -4,12 +4,11 @@ import json
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 
 from stream_boost import storage
 from stream_boost.monitor.alarms import Alarm
-from stream_boost.monitor.columns import Event, Piece, read_frame, read_time, read_times
+from stream_boost.monitor.columns import Event, Piece, plain, read_frame, read_time, read_times
 from stream_boost.monitor.outcomes import (
     NONE,
     as_list,
@@ -64,7 +63,7 @@ class DriftMonitor:
         self.on_snapshot = on_snapshot
         self.on_alarm = on_alarm
         self.last_label: Any = None
-        self._nominal = dict.fromkeys(() if nominal_attributes is None else nominal_attributes)
+        self._nominal = frozenset(() if nominal_attributes is None else nominal_attributes)
         self._join: LabelJoin[Entry, Any] = LabelJoin(max_waiting)
         self._recorder = Recorder(int(period), key, self._nominal)
         # Single events wait here until the recorder has work to do, and then go as arrays.
@@ -149,8 +148,7 @@ class DriftMonitor:
         if isinstance(X, list | tuple):
             events, size = list(map(dict, X)), len(X)
         else:
-            frame = nw.from_native(X, eager_only=True)
-            events, size = read_frame(frame, self._nominal), len(frame)
+            events, size = read_frame(X, self._nominal)
         classes = as_list(classes)
         matrix = checked_matrix(probabilities, size, classes)
         labels = [None] * size if y is None else _one_per_row("y", y, size)
@@ -181,17 +179,17 @@ class DriftMonitor:
     def to_state(self) -> dict[str, Any]:
         """Return everything but the model and the callbacks, as data for `storage.dumps`."""
         self._settle()
-        recorder, plain = self._recorder, self._recorder.watcher.scored.plain
+        recorder = self._recorder
         return {
             "version": STATE_VERSION,
             "parameters": {
                 "period": recorder.period,
                 "key": recorder.key,
-                "nominal_attributes": list(self._nominal),
+                "nominal_attributes": sorted(self._nominal, key=repr),
                 "max_waiting": self._join.max_waiting,
             },
             "last_label": self.last_label,
-            "join": self._join.to_state(lambda entry: [plain(entry[0]), *entry[1:]]),
+            "join": self._join.to_state(lambda entry: [plain(entry[0], self._nominal), *entry[1:]]),
             "recorder": recorder.to_state(),
         }
 

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import asdict
 from operator import is_
 from typing import Any
@@ -25,7 +25,7 @@ Entry = tuple[Event, Served, Any, Any]  # an event, its probabilities, its label
 class Recorder:
     """Works at fixed counts of events and labels, however the stream is cut into calls."""
 
-    def __init__(self, period: int, key: Any, nominal: Collection[Hashable]) -> None:
+    def __init__(self, period: int, key: Any, nominal: frozenset[Hashable]) -> None:
         self.period = period
         self.key = key
         self.rows = 0

@@ -1,7 +1,7 @@
 """Feeds every drift test its blocks."""
 
 import functools
-from collections.abc import Collection, Hashable
+from collections.abc import Hashable
 from dataclasses import asdict
 from typing import Any
 
@@ -22,7 +22,7 @@ from stream_boost.monitor.tables import BLOCK
 class Watcher:
     """Events are examined in blocks, and so are labels; the two differ when labels are late."""
 
-    def __init__(self, nominal: Collection[Hashable]) -> None:
+    def __init__(self, nominal: frozenset[Hashable]) -> None:
         _load_kernels()
         self.nominal = nominal
         self.scored = Backlog(nominal)

@@ -1,12 +1,13 @@
 """A small model that is fitted once and then left alone, so that it cannot hide a drift."""
 
-from collections.abc import Collection, Hashable
-from importlib.util import find_spec
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from stream_boost.estimators.frozen import fit_events
+from stream_boost.estimators.loading import loads
 from stream_boost.monitor.columns import Columns, join_columns
 
 TRAINING_BLOCKS = 3  # more make it sharper, and leave it blind for longer after an alarm
@@ -15,7 +16,7 @@ MAX_DEPTH = 4
 
 
 class Witness:
-    def __init__(self, nominal: Collection[Hashable]) -> None:
+    def __init__(self, nominal: frozenset[Hashable]) -> None:
         self._nominal = [str(name) for name in nominal]
         self._model: Any = None
         self._blocks: list[Columns] = []
@@ -24,7 +25,7 @@ class Witness:
 
     def mistakes(self, columns: Columns, labels: np.ndarray) -> np.ndarray | None:
         """Return which rows of a block it gets wrong, or None while it is still learning."""
-        if self._skip or not columns or not find_spec("stream_boost.estimators.frozen"):
+        if self._skip or not columns:
             self._skip = False
             return None
         if self._model is not None:
@@ -50,8 +51,6 @@ class Witness:
 
     def load_state(self, state: dict[str, Any]) -> None:
         if state["model"] is not None:
-            from stream_boost.estimators.loading import loads
-
             self._model = loads(state["model"].tobytes())
         self._blocks = [
             {name: np.array(c, object) if isinstance(c, list) else c for name, c in columns.items()}
@@ -60,8 +59,6 @@ class Witness:
         self._labels, self._skip = list(state["labels"]), state["skip"]
 
     def _fit(self) -> None:
-        from stream_boost.estimators.frozen import fit_events
-
         labels = np.concatenate(self._labels)
         pieces = list(zip(map(len, self._labels), self._blocks, strict=True))
         self._model = fit_events(
