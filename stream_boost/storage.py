@@ -1,5 +1,6 @@
 """The model file: plain data and arrays in one versioned, checksummed zip, with no pickle."""
 
+import contextlib
 import io
 import json
 import math
@@ -7,18 +8,19 @@ import os
 import secrets
 import shutil
 import zipfile
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
+
+from stream_boost.core.state import State
 
 FORMAT_VERSION = 1
 
 _MANIFEST = "model.json"
 _ARRAYS = "arrays.bin"
-_DTYPES = {"|b1", "|u1", "<i4", "<u4", "<i8", "<u8", "<f4", "<f8"}
-
-State = dict[str, Any]
+_DTYPES = {"|b1", "|u1", "<u2", "<i4", "<u4", "<i8", "<u8", "<f4", "<f8"}
 
 
 class ModelFileError(ValueError):
@@ -55,22 +57,30 @@ def loads(data: bytes) -> tuple[str, State]:
         raise ModelFileError(f"not a stream_boost file, or a damaged one ({error})") from error
 
 
-def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
-    """Replace the file at `path` in one step, so a crash or a full disk leaves the old one."""
+@contextlib.contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """Write a file that replaces `path` in one step, so a crash or a full disk leaves the old one."""
     target = Path(path).resolve()
     draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.tmp")
     try:
         with draft.open("xb") as file:
             if target.exists():
                 shutil.copymode(target, draft)  # a model holds training rows: keep it as private
-            file.write(data)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)
     except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from error
+        if error.errno and error.filename in (None, str(draft)):
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        raise
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
+    with replacing(path) as file:
+        file.write(data)
 
 
 def _member(archive: zipfile.ZipFile, name: str) -> bytes:

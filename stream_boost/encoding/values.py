@@ -34,7 +34,7 @@ def interpret(name: Hashable, value: Any, nominal: bool = False) -> float | str:
     number = _read_number(name, value)
     if not nominal or number != number:
         return number
-    if isinstance(value, bool | np.bool_ | numbers.Integral):
+    if isinstance(value, np.bool_ | numbers.Integral) and not isinstance(value, np.timedelta64):
         return str(value)  # not through a float, which would merge long identifiers
     return str(int(number)) if number.is_integer() else repr(number)
 
@@ -86,7 +86,7 @@ def _read_number(name: Hashable, value: Any) -> float:
         return value.total_seconds()
     raise TypeError(
         f"feature {name!r} has a value of type {type(value).__name__}; "
-        "a value must be a number, a string, a time or None"
+        "the argument must be a string, a number, a time or None"
     )
 
 

@@ -1,0 +1,144 @@
+"""Values to small integers, so that finding a split is a sum and a scan rather than a sort."""
+
+from collections.abc import Generator
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_boost.core import tuning
+from stream_boost.core.jit import inner, kernel
+from stream_boost.core.projection import Projection, project
+from stream_boost.core.rows import LARGEST, Rows
+from stream_boost.core.threads import Threads
+
+MISSING_BIN = 0
+NO_BIN = -1
+
+
+class Bins(NamedTuple):
+    """Each slot's bins: the missing bin, then one for each edge. A cell is one bin of one slot."""
+
+    edges: np.ndarray  # (slots, bins): bin b holds the values up to edges[slot, b - 1]
+    first_cell: np.ndarray  # by slot, with the total at the end
+    common: np.ndarray  # by slot: the bin that holds most rows, if one does
+
+
+class Binned(NamedTuple):
+    """Rows twice over: whole for routing, and without their common bins for histograms."""
+
+    matrix: np.ndarray  # uint8 (rows, slots)
+    starts: np.ndarray  # by row, into cells
+    cells: np.ndarray
+
+
+def bin_rows(
+    rows: Rows, projection: Projection, max_bins: int, exact: bool, threads: Threads
+) -> Generator[int, None, tuple[Bins, Binned]]:
+    """Bin the rows in stages, yielding the work that each took."""
+    n_rows, n_slots = rows.n_rows, len(projection.columns)
+    n_sampled = n_rows if exact else min(n_rows, tuning.ROWS_PER_BIN * max_bins)
+    sample = np.empty((n_slots, n_sampled))
+    _spread_sample(projection, rows, np.empty(n_slots), sample)
+    sample.sort(axis=1)
+    bins = Bins(
+        np.full((n_slots, max_bins), LARGEST),
+        np.zeros(n_slots + 1, np.int64),
+        np.empty(n_slots, np.int64),
+    )
+    _place_edges(sample, max_bins, bins)
+    del sample
+    yield n_sampled
+
+    matrix, starts = np.empty((n_rows, n_slots), np.uint8), np.zeros(n_rows + 1, np.int64)
+    threads.over(
+        n_rows, lambda a, b: _bin(projection, rows, a, b, bins, np.empty(n_slots), matrix, starts)
+    )
+    yield n_rows
+
+    starts = starts.cumsum()
+    binned = Binned(matrix, starts, np.empty(starts[-1], np.uint32))
+    threads.over(n_rows, lambda a, b: _list_cells(bins, binned, a, b))
+    return bins, binned
+
+
+@kernel
+def _spread_sample(projection: Projection, rows: Rows, view: np.ndarray, out: np.ndarray) -> None:
+    n_rows, n_sampled = len(rows.spans), out.shape[1]
+    for at in range(n_sampled):
+        # One row of each stretch, at a shifting offset, so that a periodic feature shows whole.
+        start, stop = at * n_rows // n_sampled, (at + 1) * n_rows // n_sampled
+        project(projection, rows, start + int((at * 0.6180339887 % 1.0) * (stop - start)), view)
+        for slot in range(len(view)):
+            out[slot, at] = view[slot]
+
+
+@kernel
+def _place_edges(sorted_sample: np.ndarray, max_bins: int, bins: Bins) -> None:
+    """Give each distinct value a bin if they fit; if not, give each bin an equal share of rows."""
+    for slot in range(len(sorted_sample)):
+        values = sorted_sample[slot]
+        n_present = n_distinct = 0
+        while n_present < len(values) and values[n_present] == values[n_present]:
+            n_distinct += n_present == 0 or values[n_present] != values[n_present - 1]
+            n_present += 1
+
+        bins.common[slot] = MISSING_BIN if 2 * n_present < len(values) else NO_BIN
+        n_bins, bin_start = 1, 0
+        for at in range(1, n_present + 1):
+            if at < n_present and values[at] == values[at - 1]:
+                continue
+            n_distinct -= 1
+            if 2 * (at - bin_start) > len(values):
+                bins.common[slot] = n_bins
+            bins_left = max_bins - n_bins
+            full = (at - bin_start) * (bins_left + 1) >= n_present - bin_start
+            if at < n_present and (full or n_distinct <= bins_left):
+                bins.edges[slot, n_bins - 1] = _between(values[at - 1], values[at])
+                n_bins, bin_start = n_bins + 1, at
+        bins.first_cell[slot + 1] = bins.first_cell[slot] + 1 + n_bins
+
+
+@inner
+def _between(low: float, high: float) -> float:
+    middle = low / 2 + high / 2
+    return middle if low <= middle < high else low
+
+
+@kernel
+def _bin(
+    projection: Projection,
+    rows: Rows,
+    start: int,
+    stop: int,
+    bins: Bins,
+    view: np.ndarray,
+    matrix: np.ndarray,
+    lengths: np.ndarray,
+) -> None:
+    for row in range(start, stop):
+        project(projection, rows, row, view)
+        uncommon = 0
+        for slot in range(len(view)):
+            value = view[slot]
+            # A binary search with no branch on the data, which would be mispredicted half the time.
+            below, remaining = 0, bins.first_cell[slot + 1] - bins.first_cell[slot] - 1
+            while remaining > 1:
+                half = remaining >> 1
+                below += half * (value > bins.edges[slot, np.uint64(below + half - 1)])
+                remaining -= half
+            found = below + (value == value)
+            matrix[row, slot] = found
+            uncommon += found != bins.common[slot]
+        lengths[row + 1] = uncommon
+
+
+@kernel
+def _list_cells(bins: Bins, binned: Binned, start: int, stop: int) -> None:
+    for row in range(start, stop):
+        cells = binned.cells[binned.starts[row] : binned.starts[row + 1]]
+        at = slot = 0
+        while at < len(cells):
+            found = binned.matrix[row, slot]
+            cells[at] = bins.first_cell[slot] + found
+            at += found != bins.common[slot]
+            slot += 1

@@ -1,0 +1,255 @@
+"""Grow one tree on binned, weighted rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_boost.core.binning import NO_BIN, Binned, Bins
+from stream_boost.core.forest import NODE
+from stream_boost.core.jit import inner, kernel
+from stream_boost.core.plans import MAX_BINS
+from stream_boost.core.random import draw
+from stream_boost.core.splits import Scan, best_cut, cell_weight, uncut_score
+
+ROUNDING = 1e-12  # of the total weight: what subtracting histograms may leave in an empty bin
+_BRANCH = np.dtype([(field, np.int64) for field in ("node", "start", "stop", "depth")])
+
+
+class Limits(NamedTuple):
+    max_depth: int
+    min_rows: int  # to split a node
+    slots_tried: int  # at each node
+    by_error: bool
+
+
+class Sample(NamedTuple):
+    rows: np.ndarray  # uint32; reordered as the tree grows, so that a node's rows lie together
+    labels: np.ndarray  # by row
+    weights: np.ndarray  # by row
+
+
+class Tree(NamedTuple):
+    nodes: np.ndarray
+    cuts: np.ndarray  # by node: the threshold as a bin, for `route`
+    gains: np.ndarray  # by node
+
+    @staticmethod
+    def empty(n_nodes: int) -> "Tree":
+        return Tree(np.empty(n_nodes, NODE), np.empty(n_nodes, np.uint8), np.empty(n_nodes))
+
+
+class Workspace(NamedTuple):
+    """A stack of the branches still to grow, each with its histogram."""
+
+    branches: np.ndarray
+    histograms: np.ndarray  # (stack, classes, cells)
+    totals: np.ndarray  # (stack, classes)
+    counts: np.ndarray  # (stack, classes)
+    classes: np.ndarray
+    spare_rows: np.ndarray
+    scratch: np.ndarray
+
+    @staticmethod
+    def sized(n_rows: int, n_classes: int, n_cells: int, max_depth: int) -> "Workspace":
+        height = min(max_depth, n_rows.bit_length()) + 1  # the smaller child always goes on top
+        return Workspace(
+            np.empty(height, _BRANCH),
+            np.empty((height, n_classes, n_cells)),
+            np.empty((height, n_classes)),
+            np.empty((height, n_classes), np.int64),
+            np.empty(n_classes, np.uint32),
+            np.empty(n_rows, np.uint32),
+            np.empty((3, MAX_BINS)),
+        )
+
+
+@kernel
+def grow(
+    bins: Bins,
+    binned: Binned,
+    sample: Sample,
+    limits: Limits,
+    rng: np.ndarray,
+    work: Workspace,
+    tree: Tree,
+) -> tuple[int, int]:
+    """Fill `tree`, depth first, and return its number of nodes and its depth."""
+    top, n_nodes, tree_depth = np.int64(0), 1, 0
+    _push(work, top, top, top, len(sample.rows), top)
+    _make_leaf(tree, top)
+    rounding = ROUNDING * _tally(bins, binned, sample, work, top)
+    while top >= 0:
+        branch = work.branches[top]
+        node, start, stop, depth = branch.node, branch.start, branch.stop, branch.depth
+        scan = _open_scan(work, top, limits, rounding)
+        splittable = len(scan.classes) > 1 and stop - start >= limits.min_rows
+        if not (splittable and _split(bins, scan, limits.slots_tried, rng, tree, node)):
+            top -= 1
+            continue
+
+        left, right, depth = n_nodes, n_nodes + 1, depth + 1
+        tree.nodes[node].left = left
+        _make_leaf(tree, left)
+        _make_leaf(tree, right)
+        n_nodes += 2
+        tree_depth = depth if depth > tree_depth else tree_depth
+        if depth == limits.max_depth:
+            top -= 1
+            continue
+
+        # Tally the smaller child; the larger is what remains of the parent's histogram.
+        middle = start + _partition(binned, tree, node, sample.rows[start:stop], work.spare_rows)
+        left_is_smaller = int(middle - start < stop - middle)
+        _push(work, top + left_is_smaller, left, start, middle, depth)
+        _push(work, top + 1 - left_is_smaller, right, middle, stop, depth)
+        _tally(bins, binned, sample, work, top + 1)
+        _subtract_child(work, top)
+        top += 1
+    return n_nodes, tree_depth
+
+
+@inner
+def _push(work: Workspace, at: int, node: int, start: int, stop: int, depth: int) -> None:
+    branch = work.branches[at]
+    branch.node, branch.start, branch.stop, branch.depth = node, start, stop, depth
+
+
+@inner
+def _make_leaf(tree: Tree, node: int) -> None:
+    leaf = tree.nodes[node]
+    leaf.threshold, leaf.probe, leaf.left = np.inf, 0, node
+    tree.cuts[node], tree.gains[node] = MAX_BINS, 0.0
+
+
+@inner
+def _tally(bins: Bins, binned: Binned, sample: Sample, work: Workspace, at: int) -> float:
+    """Sum a branch's rows into its histogram, touching only the classes that it has."""
+    histogram, totals, counts = work.histograms[at], work.totals[at], work.counts[at]
+    for label in range(len(counts)):
+        totals[label], counts[label] = 0.0, 0
+    for row in sample.rows[work.branches[at].start : work.branches[at].stop]:
+        label, weight = sample.labels[row], sample.weights[row]
+        cells = histogram[label]
+        if counts[label] == 0:
+            for cell in range(len(cells)):
+                cells[cell] = 0.0
+        counts[label] += 1
+        totals[label] += weight
+        for entry in range(binned.starts[row], binned.starts[row + 1]):
+            cells[binned.cells[np.uint64(entry)]] += weight
+
+    total = 0.0
+    for label in range(len(counts)):
+        if counts[label] > 0:
+            total += totals[label]
+            _fill_common_bins(bins, histogram[label], totals[label])
+    return total
+
+
+@inner
+def _fill_common_bins(bins: Bins, cells: np.ndarray, total: float) -> None:
+    for slot in range(len(bins.common)):
+        if bins.common[slot] != NO_BIN:
+            rest = total
+            for cell in range(bins.first_cell[slot], bins.first_cell[slot + 1]):
+                rest -= cells[np.uint64(cell)]
+            cells[bins.first_cell[slot] + bins.common[slot]] = rest
+
+
+@inner
+def _subtract_child(work: Workspace, at: int) -> None:
+    for label in range(work.counts.shape[1]):
+        if work.counts[at + 1, label] > 0:
+            work.counts[at, label] -= work.counts[at + 1, label]
+            work.totals[at, label] -= work.totals[at + 1, label]
+            parent, child = work.histograms[at, label], work.histograms[at + 1, label]
+            for cell in range(len(parent)):
+                parent[cell] -= child[cell]
+
+
+@inner
+def _open_scan(work: Workspace, at: int, limits: Limits, rounding: float) -> Scan:
+    n_classes, total = 0, 0.0
+    for label in range(len(work.classes)):
+        if work.counts[at, label] > 0:
+            work.classes[n_classes] = label
+            n_classes += 1
+            total += work.totals[at, label]
+    return Scan(
+        work.histograms[at],
+        work.totals[at],
+        work.classes[:n_classes],
+        total,
+        rounding,
+        limits.by_error,
+        work.scratch,
+    )
+
+
+@inner
+def _split(bins: Bins, scan: Scan, to_try: int, rng: np.ndarray, tree: Tree, node: int) -> bool:
+    """Give `node` its best test, if there is one. No gain is enough: XOR starts with none."""
+    best, best_slot, best_cut_at, missing_right = -1.0, -1, 0, False
+    n_slots = len(bins.common)
+    for slot in range(n_slots):
+        first, stop = bins.first_cell[slot], bins.first_cell[slot + 1]
+        if draw(rng) * (n_slots - slot) >= to_try:
+            continue
+        to_try -= 1
+        for side in range(1 + (cell_weight(scan, first) > scan.tie)):
+            best, cut = best_cut(scan, first, stop, side == 0, best)
+            if cut > 0:
+                best_slot, best_cut_at, missing_right = slot, cut, side == 1
+    if best_slot < 0:
+        return False
+
+    first, stop = bins.first_cell[best_slot], bins.first_cell[best_slot + 1]
+    last = best_cut_at
+    while first + last + 1 < stop and cell_weight(scan, first + last + 1) <= scan.tie:
+        last += 1
+    # Cut in the middle of an empty stretch; one that runs to the end parts present from missing.
+    cut = last if first + last + 1 == stop else (best_cut_at + last) // 2
+    if cell_weight(scan, first) <= scan.tie:  # no missing values here: they will follow the crowd
+        left_weight = 0.0
+        for cell in range(first + 1, first + cut + 1):
+            left_weight += cell_weight(scan, cell)
+        missing_right = 2 * left_weight < scan.total - scan.tie
+    tree.nodes[node].threshold = bins.edges[best_slot, cut - 1]
+    tree.nodes[node].probe = 2 * best_slot + missing_right
+    tree.cuts[node] = cut - missing_right
+    tree.gains[node] = best - uncut_score(scan)
+    return True
+
+
+@inner
+def _goes_right(binned: Binned, tree: Tree, node: int, row: int) -> bool:
+    # Less one, the missing bin wraps around to the top.
+    probe = tree.nodes[node].probe
+    return np.uint8(binned.matrix[row, probe >> np.uint32(1)] - (probe & 1)) > tree.cuts[node]
+
+
+@inner
+def _partition(binned: Binned, tree: Tree, node: int, rows: np.ndarray, spare: np.ndarray) -> int:
+    """Move the rows that go left to the front, keeping their order, and count them."""
+    n_left = n_right = 0
+    for row in rows:
+        right = _goes_right(binned, tree, node, row)
+        rows[np.uint64(n_left)] = spare[np.uint64(n_right)] = row
+        n_left, n_right = n_left + 1 - right, n_right + right
+    for at in range(n_right):
+        rows[np.uint64(n_left + at)] = spare[at]
+    return n_left
+
+
+@kernel
+def route(binned: Binned, tree: Tree, depth: int, start: int, stop: int, out: np.ndarray) -> None:
+    """Find each row's leaf. Rows descend together, so that none waits for its own last step."""
+    for first in range(start, stop, 256):
+        leaves = out[first : first + 256 if first + 256 < stop else stop]
+        for at in range(len(leaves)):
+            leaves[at] = 0
+        for _ in range(depth):
+            for at in range(len(leaves)):
+                node = leaves[at]
+                right = _goes_right(binned, tree, node, np.uint64(first + at))
+                leaves[at] = tree.nodes[node].left + right

@@ -1,0 +1,95 @@
+"""Our own weak learner: a tree on binned rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_boost.core import tuning
+from stream_boost.core.binning import Binned, Bins
+from stream_boost.core.boosting import Partition
+from stream_boost.core.grower import Limits, Sample, Tree, Workspace, grow, route
+from stream_boost.core.jit import kernel
+from stream_boost.core.plans import Settings
+from stream_boost.core.random import generator, uniform
+from stream_boost.core.threads import Threads
+
+
+class Grown(NamedTuple):
+    tree: Tree
+    depth: int
+
+
+class TreeLearner:
+    def __init__(
+        self,
+        bins: Bins,
+        binned: Binned,
+        labels: np.ndarray,
+        n_classes: int,
+        settings: Settings,
+        threads: Threads,
+    ) -> None:
+        n_rows, n_slots = binned.matrix.shape
+        self._bins, self._binned, self._labels = bins, binned, labels
+        self._max_samples, self._threads = settings.max_samples, threads
+        self._limits = Limits(
+            max_depth=settings.max_depth,
+            min_rows=2 if settings.max_samples is None else tuning.SAMPLED_SPLIT_ROWS,
+            slots_tried=max(1, round(settings.max_features * n_slots)),
+            by_error=settings.algorithm == "discrete" and settings.max_depth == 1,
+        )
+        self._rng = generator(settings.seed)
+        self._work = Workspace.sized(n_rows, n_classes, bins.first_cell[-1], settings.max_depth)
+        self._tree = Tree.empty(2 * min(n_rows, 2 ** min(settings.max_depth, 32)) + 1)
+        self._all_rows = np.arange(n_rows, dtype=np.uint32)
+        self._sample = Sample(self._all_rows.copy(), labels, np.empty(n_rows))
+        self._leaves = np.empty(n_rows, np.uint32)
+
+    def fit(self, weights: np.ndarray, total: float) -> tuple[Grown, Partition]:
+        sample, tree = self._choose_rows(weights, total), self._tree
+        n_nodes, depth = grow(
+            self._bins, self._binned, sample, self._limits, self._rng, self._work, tree
+        )
+        self._threads.over(
+            len(weights), lambda a, b: route(self._binned, tree, depth, a, b, self._leaves)
+        )
+        grown = Tree(
+            tree.nodes[:n_nodes].copy(), tree.cuts[:n_nodes].copy(), tree.gains[:n_nodes].copy()
+        )
+        return Grown(grown, depth), Partition(self._leaves, n_nodes)
+
+    def _choose_rows(self, weights: np.ndarray, total: float) -> Sample:
+        n_rows, sample = len(weights), self._sample
+        if self._max_samples is None or total <= 0:
+            return Sample(self._all_rows.copy(), self._labels, weights / (total or 1.0))
+        wanted = min(self._max_samples, max(n_rows * tuning.SAMPLED_SHARE, tuning.UNSAMPLED_ROWS))
+        seed, counter = self._rng.tolist()
+        self._rng[1] += n_rows
+        kept = self._threads.over(
+            n_rows,
+            lambda a, b: sample.rows[
+                a : a + _thin(weights, total, float(wanted), seed, counter + 1, a, b, sample)
+            ],
+        )
+        return Sample(kept[0] if len(kept) == 1 else np.concatenate(kept), *sample[1:])
+
+
+@kernel
+def _thin(
+    weights: np.ndarray,
+    total: float,
+    wanted: float,
+    seed: int,
+    counter: int,
+    start: int,
+    stop: int,
+    out: Sample,
+) -> int:
+    """Keep each light row with a chance in proportion to its weight, and make up for the others."""
+    scale, at = wanted / total, start
+    for row in range(start, stop):
+        weight = weights[np.uint64(row)] * scale
+        out.rows[np.uint64(at)] = row
+        out.weights[np.uint64(row)] = (weight if weight > 1.0 else 1.0) / wanted
+        at += uniform(seed, counter + row) < weight
+    return at - start

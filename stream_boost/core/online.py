@@ -1,0 +1,222 @@
+"""Online boosting over our incremental trees, as a member of a stream model."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_boost.core import online_state, tuning
+from stream_boost.core import state as check
+from stream_boost.core.attribution import Account, Layout, follow_paths, node_means, weighted_sum
+from stream_boost.core.chunk import LEARN, SCORE, Chunk
+from stream_boost.core.jit import bind, inner, kernel
+from stream_boost.core.online_trees import (
+    MEMORIES,
+    QUICK,
+    SLOW,
+    Event,
+    Trees,
+    find_node,
+    learn,
+    restart,
+)
+from stream_boost.core.oza import Booster, judge, repeats, vote
+from stream_boost.core.plans import OnlinePlan
+from stream_boost.core.random import derive_seed
+from stream_boost.core.rows import Held, Sizes, entries
+from stream_boost.core.softmax import likeliest
+from stream_boost.core.state import State
+
+_TURN, _WAITED = range(2)
+_ABSTAIN = 1e-9  # each class's part of the vote, so that no votes at all give equal shares
+
+
+class _Arrays(NamedTuple):
+    booster: Booster
+    trees: Trees
+    adaptive: bool
+    restarts: np.ndarray  # whose turn it is, and the events since the last
+    event: Event
+    reached: np.ndarray  # by tree: the node of the last event scored
+    first_opinion: int
+
+
+class OnlineBoosting:
+    def __init__(self, plan: OnlinePlan, first_opinion: int) -> None:
+        self.opinions = slice(first_opinion, first_opinion + MEMORIES)
+        self.booster = Booster.start(plan.n_models, plan.adaptive, plan.seed)
+        self._plan, self._restarts = plan, np.zeros(2, np.int64)
+        self._use(self._saplings(0, growing=False), 0)
+
+    def resize(self, sizes: Sizes) -> None:
+        trees, room = self._arrays.trees, len(self._arrays.event.by_column)
+        if sizes.classes > trees.counts.shape[3]:
+            wider = self._saplings(sizes.classes, growing=True)
+            online_state.transplant(trees, wider)
+            self._use(wider, max(room, sizes.columns))
+        elif sizes.columns > room:
+            self._use(trees, 2 * sizes.columns)
+
+    def hold(self, held: Held) -> None:
+        trees = self._arrays.trees
+        splits = trees.nodes[trees.nodes_in_use() & (trees.nodes["left"] > 0)]
+        for tests in (splits, trees.candidates[trees.candidates_in_use()]):
+            held.columns[tests["column"]] = True
+            is_category = (tests["column"] & 1 == 1) & (tests["low"] > -np.inf)
+            held.codes[tests["low"][is_category].astype(np.int64)] = True
+
+    def importances(self, n_columns: int) -> np.ndarray:
+        """How far apart each split's two sides are now, so that an outdated split counts for nothing."""
+        layout, shares = self._layout(QUICK)
+        means, cover = node_means(layout, shares)
+        splits = layout.left.nonzero()[0]
+        left = layout.left[splits]
+        gaps = ((means[left] - means[left + 1]) ** 2).sum(axis=1)
+        spread = gaps * cover[left] * cover[left + 1] / cover[splits]
+        by_column = np.bincount(layout.columns[splits], spread, n_columns)
+        return by_column / (by_column.sum() or 1.0)
+
+    def explain(self, scored: Chunk, label: int, rival: int, floor: float) -> list[Account]:
+        in_use = self._arrays.trees.nodes_in_use().sum(axis=1)
+        leaves, accounts = in_use.cumsum() - in_use + self._arrays.reached, []
+        for memory in range(MEMORIES):
+            layout, shares = self._layout(memory)
+            extra = _ABSTAIN + floor * (shares[leaves].sum() + _ABSTAIN * shares.shape[1])
+            logs = [
+                path.mapped(math.log(abs(path.baseline) + extra), math.log(abs(path.total) + extra))
+                for path in follow_paths(layout, shares[:, [label, rival]], leaves)
+            ]
+            accounts.append(weighted_sum(logs, [1.0, -1.0]))
+        return accounts
+
+    def to_state(self, frozen: bool) -> State:
+        return {
+            "tallies": self.booster.tallies,
+            "counters": np.array([self.booster.rng[1], self._arrays.trees.rng[1], *self._restarts]),
+            **online_state.to_state(self._arrays.trees, frozen),
+        }
+
+    def restore(self, state: State, sizes: Sizes, frozen: bool) -> None:
+        self.booster.tallies[:] = check.floats(state, "tallies", self._plan.n_models, 2, low=0)
+        trees = self._saplings(sizes.classes, growing=not frozen)
+        online_state.restore(trees, state, sizes, frozen)
+        counters = check.indices(state, "counters", np.int64, 2**62, 4)
+        self.booster.rng[1], trees.rng[1], self._restarts[_TURN], self._restarts[_WAITED] = counters
+        self._use(trees, sizes.columns)
+
+    def _saplings(self, n_classes: int, growing: bool) -> Trees:
+        plan = self._plan
+        return Trees.saplings(
+            plan.n_models, n_classes, plan.adaptive, derive_seed(plan.seed, 0), growing
+        )
+
+    def _use(self, trees: Trees, n_columns: int) -> None:
+        event = Event(np.full(n_columns, np.nan), np.empty(n_columns, np.uint32))
+        reached = np.zeros(self._plan.n_models, np.int64)
+        self._arrays = _Arrays(
+            self.booster,
+            trees,
+            bool(self._plan.adaptive),
+            self._restarts,
+            event,
+            reached,
+            self.opinions.start,
+        )
+        self.run = bind(_run, self._arrays)
+
+    def _layout(self, memory: int) -> tuple[Layout, np.ndarray]:
+        """The trees end to end, and what each leaf adds to each class's vote."""
+        trees = self._arrays.trees
+        owners, places = trees.nodes_in_use().nonzero()
+        nodes = trees.nodes[owners, places]
+        counts = trees.counts[owners, nodes["leaf"]]
+        left = np.where(nodes["left"] > 0, nodes["left"] + np.arange(len(nodes)) - places, 0)
+        layout = Layout(left, nodes["column"].astype(np.int64), counts[:, SLOW].sum(axis=1))
+        counts = counts[:, memory]
+        if self._plan.adaptive:
+            shares = counts / (counts.sum(axis=1, keepdims=True) + tuning.LEAF_PRIOR)
+        else:
+            shares = counts.argmax(axis=1)[:, None] == np.arange(counts.shape[1])
+        return layout, shares * np.array(self.booster.votes(counts.shape[1]))[owners, None]
+
+
+@kernel
+def _run(online: _Arrays, chunk: Chunk, start: int, stop: int, task: int) -> None:
+    by_column, present = online.event
+    for event in range(start, stop):
+        columns, values = entries(chunk.rows, event)
+        n_present = 0
+        for at in range(len(columns)):
+            by_column[columns[at]], present[n_present] = values[at], columns[at]
+            n_present += values[at] == values[at]
+        if task & SCORE:
+            _score(online, chunk.opinions[event, online.first_opinion :])
+        if task & LEARN:
+            seen = Event(by_column, present[:n_present])
+            _learn(online, seen, chunk.labels[event], chunk.influence[event])
+        for column in columns:
+            by_column[column] = np.nan
+
+
+@inner
+def _score(online: _Arrays, opinions: np.ndarray) -> None:
+    trees, n_classes = online.trees, opinions.shape[1]
+    for memory in range(MEMORIES):
+        for label in range(n_classes):
+            opinions[memory, label] = _ABSTAIN
+    for tree in range(len(trees.nodes)):
+        node = online.reached[tree] = find_node(trees, tree, online.event.by_column)
+        counts = trees.counts[tree, trees.nodes[tree, node].leaf]
+        say = vote(online.booster, tree, n_classes)
+        for memory in range(MEMORIES):
+            if online.adaptive:
+                scale = say / (_total(counts[memory]) + tuning.LEAF_PRIOR)
+                for label in range(n_classes):
+                    opinions[memory, label] += scale * counts[memory, label]
+            else:
+                opinions[memory, likeliest(counts[memory])] += say
+    for memory in range(MEMORIES):
+        total = _total(opinions[memory])
+        for label in range(n_classes):
+            opinions[memory, label] /= total
+
+
+@inner
+def _learn(online: _Arrays, event: Event, label: int, influence: float) -> None:
+    trees, weight = online.trees, 1.0
+    for tree in range(len(trees.nodes)):
+        node = online.reached[tree]
+        right = _names(trees, tree, node, label)
+        times = repeats(online.booster, weight)
+        if times > 0:
+            learn(trees, tree, node, event, label, times * influence)
+        # The paper judges a member after it has learned; a leaf that forgets fast would always pass.
+        if not online.adaptive:
+            right = _names(trees, tree, find_node(trees, tree, event.by_column), label)
+        weight = judge(online.booster, tree, right, weight, influence, trees.counts.shape[3])
+    if online.adaptive:
+        _restart_a_full_tree(trees, online.restarts)
+
+
+@inner
+def _restart_a_full_tree(trees: Trees, restarts: np.ndarray) -> None:
+    """One at a time and in turn, so that the ensemble never forgets much at once."""
+    restarts[_WAITED] += 1
+    if restarts[_WAITED] > tuning.RESTART_WAIT:
+        tree = restarts[_TURN] = (restarts[_TURN] + 1) % len(trees.nodes)
+        if trees.n_leaves[tree] == trees.counts.shape[1]:
+            restart(trees, tree)
+            restarts[_WAITED] = 0
+
+
+@inner
+def _names(trees: Trees, tree: int, node: int, label: int) -> bool:
+    return likeliest(trees.counts[tree, trees.nodes[tree, node].leaf, QUICK]) == label
+
+
+@inner
+def _total(values: np.ndarray) -> float:
+    total = 0.0
+    for at in range(len(values)):
+        total += values[at]
+    return total

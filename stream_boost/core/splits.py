@@ -1,0 +1,110 @@
+"""The best cut of one slot's histogram.
+
+A cut's score is the sum of its two sides' scores, and higher is better. A side with class weights
+W scores Σ W² / Σ W under Gini, and max W (the weight that it gets right) under weighted error.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_boost.core.jit import inner
+
+
+class Scan(NamedTuple):
+    """One node, ready to be scanned."""
+
+    histogram: np.ndarray  # (classes, cells)
+    totals: np.ndarray  # by class
+    classes: np.ndarray  # those that have rows here
+    total: float
+    tie: float  # weights and scores this close are equal, and the earlier cut wins
+    by_error: bool
+    scratch: np.ndarray  # (3, bins)
+
+
+@inner
+def best_cut(
+    scan: Scan, first: int, stop: int, missing_left: bool, best: float
+) -> tuple[float, int]:
+    """The best score above `best` in the cells from `first`, and the last bin on its left (or 0)."""
+    if len(scan.classes) == 2:
+        return _best_cut_of_two(scan, first, stop, missing_left, best)
+    n_bins = stop - first - 1
+    left_weights, left_scores, right_scores = scan.scratch[0], scan.scratch[1], scan.scratch[2]
+    for at in range(n_bins):
+        left_weights[at] = left_scores[at] = right_scores[at] = 0.0
+    for label in scan.classes:
+        cells, total = scan.histogram[label, first:stop], scan.totals[label]
+        left = cells[0] if missing_left else 0.0
+        for at in range(n_bins):
+            left += cells[at + 1]
+            right = total - left
+            left_weights[at] += left
+            if scan.by_error:
+                left_scores[at] = left if left > left_scores[at] else left_scores[at]
+                right_scores[at] = right if right > right_scores[at] else right_scores[at]
+            else:
+                left_scores[at] += left * left
+                right_scores[at] += right * right
+    cut = 0
+    for at in range(n_bins):
+        score = _improved(scan, left_weights[at], left_scores[at], right_scores[at], best)
+        if score > best:
+            best, cut = score, at + 1
+    return best, cut
+
+
+@inner
+def _best_cut_of_two(
+    scan: Scan, first: int, stop: int, missing_left: bool, best: float
+) -> tuple[float, int]:
+    """Two classes fit in registers, which makes the scan one pass."""
+    a, b = scan.classes[0], scan.classes[1]
+    cells_a, cells_b = scan.histogram[a, first:stop], scan.histogram[b, first:stop]
+    left_a, left_b = (cells_a[0], cells_b[0]) if missing_left else (0.0, 0.0)
+    cut = 0
+    for at in range(1, stop - first):
+        left_a, left_b = left_a + cells_a[at], left_b + cells_b[at]
+        right_a, right_b = scan.totals[a] - left_a, scan.totals[b] - left_b
+        if scan.by_error:
+            left = left_a if left_a > left_b else left_b
+            right = right_a if right_a > right_b else right_b
+        else:
+            left, right = left_a * left_a + left_b * left_b, right_a * right_a + right_b * right_b
+        score = _improved(scan, left_a + left_b, left, right, best)
+        if score > best:
+            best, cut = score, at
+    return best, cut
+
+
+@inner
+def _improved(scan: Scan, left_weight: float, left: float, right: float, best: float) -> float:
+    """The cut's score if it is allowed and beats `best`; otherwise `best`."""
+    right_weight = scan.total - left_weight
+    if scan.by_error:
+        score, scale = left + right, 1.0
+    else:  # over a common denominator, so that only a winner pays for a division
+        score, scale = left * right_weight + right * left_weight, left_weight * right_weight
+    wins = score > (best + scan.tie) * scale
+    if wins and left_weight > scan.tie and right_weight > scan.tie:
+        return score / scale
+    return best
+
+
+@inner
+def uncut_score(scan: Scan) -> float:
+    squares = heaviest = 0.0
+    for label in scan.classes:
+        weight = scan.totals[label]
+        squares += weight * weight
+        heaviest = weight if weight > heaviest else heaviest
+    return heaviest if scan.by_error else squares / scan.total
+
+
+@inner
+def cell_weight(scan: Scan, cell: int) -> float:
+    weight = 0.0
+    for label in scan.classes:
+        weight += scan.histogram[label, cell]
+    return weight

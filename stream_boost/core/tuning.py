@@ -1,0 +1,86 @@
+"""The tuned constants, each with what it trades. One set serves every stream."""
+
+from stream_boost.core.plans import Settings, WindowPlan
+
+# Columns and categories in a fit
+FIT_COLUMNS = 512  # a fit may always see this many: rare words against time
+FIT_SPARSITY = 8  # or this many times the length of a mean row
+FEW_CATEGORIES = 16  # a category needs one row for each this many in its column,
+CATEGORY_ROWS = 10  # up to this many: detail against leaking the labels of rare ones
+CATEGORY_SMOOTHING = 10.0  # rows of the overall label rate, added to each category's
+
+# Sampled fits
+ROWS_PER_BIN = 32  # sorted to place the bins' edges: even bins against time
+SAMPLED_SHARE = 0.5  # of the rows, for each split search: the best split against time and variety
+BATCH_SAMPLES = 32_768  # and no more than this in the batch estimator, by default
+UNSAMPLED_ROWS = 64  # so few that sampling would save nothing
+SAMPLED_SPLIT_ROWS = 4  # a node with fewer is a leaf
+
+# Logistic leaves
+LEAF_RIDGE = 3.0  # rows' worth of doubt in each leaf: fit against noise
+LARGEST_NEWTON_STEP = 4.0  # in log-odds, where the curvature is too flat to trust
+
+# Windows
+REFRESH_RATES = (0.05, 0.5, 4.0)  # for steady, drifting and bursty streams
+REFRESH_INFLUENCE = 8.0  # a heavier event steps no further: its weight against overshooting
+GROWTH = 0.25  # a filling window refits when it has grown, or aged, by this share
+SHORTEST_REFIT_WAIT = 4  # events
+REFIT_ROWS_PER_EVENT = 4096  # a fresh fit sooner against a longer pause
+DRIFT_ROWS = 32  # kept after a drift, if the detector cannot say when it began
+SURPRISE_ALWAYS_KEPT = 0.03  # 1 − p(label); below it, the long window keeps events by chance,
+LEAST_KEPT = 0.08  # but no less than this: a longer memory of rare classes against noisier weights
+BUFFER_SLACK = 0.125  # room to append: memory against copying
+BUFFER_SPARE_ROWS = 64
+
+# The default model's windows: one follows the moment, one the recent past, one remembers.
+WINDOWS = (
+    WindowPlan(256, 128, Settings("logistic", 8, 4, 0.4, 32, 0.6, 4096), REFRESH_RATES, 0.5, 8),
+    WindowPlan(2048, 512, Settings("logistic", 16, 5, 0.4, 64, 0.6, 4096), REFRESH_RATES, 0.5, 32),
+    WindowPlan(
+        16384,
+        4096,
+        Settings("logistic", 48, 6, 0.3, 64, 0.6, 2048),
+        REFRESH_RATES,
+        1.0,
+        256,
+        thinned=True,
+    ),
+)
+
+# Online boosting, when adaptive
+TALLY_FADING = 0.995  # a member's record: steady votes against following drift
+TALLY_PRIOR = 1e-3
+POISSON_RESOLUTION = 6.0  # less sampling noise against less variety
+WEIGHT_LIMIT = 2.0  # attention to mistakes against attention to noise
+LEAF_FADINGS = (0.8, 0.995)  # a leaf's quick and slow memories, at each visit
+LEAF_PRIOR = 0.1  # weight that a young leaf holds back from its vote
+RESTART_WAIT = 500  # events between restarts of full trees: fresh shapes against lost ones
+
+# Incremental trees. The first three shape the model file.
+ONLINE_LEAVES = 128  # in a tree: detail against memory
+CANDIDATES = 48  # tests on trial in a leaf: better splits against time and memory
+DRAWING_EVENTS = 8  # from which a leaf draws them
+GUIDED_DRAWS = 0.3  # the share that copies a column from another split: focus against exploring
+PRESENCE_DRAWS = 0.04  # the share that asks only whether a value is there
+SPLIT_EVERY = 25  # events
+SPLIT_EVIDENCE = 6.0  # a chi-squared statistic: growing early against splitting on chance
+REDRAW_AFTER = 200  # events without a split
+INHERITANCE_PRIOR = 0.5
+
+# The linear member, at its quick and slow pace
+LINEAR_MEMORIES = (32.0, 1000.0)  # events in a feature's recent mean
+LINEAR_RATES = (0.5, 0.1)
+LINEAR_FADING = 0.999  # of AdaGrad's sum
+LARGEST_DEVIATION = 4.0  # standard deviations
+
+# The blend
+OPINION_FLOOR = 1e-4  # no member may rule a class out alone
+BLEND_DOUBT = 0.05  # the variance of a weight at the start: early learning against early noise
+BLEND_WANDER = 3e-6  # added to it at each event: following drift against steadiness
+NOISE_MEMORY = 2000  # events, or the longest window if that is shorter
+NOISE_EVIDENCE = 30.0  # damps the first steps of the noise share
+MOST_NOISE = 0.5
+
+# Sample weights and class shares are judged against about this many recent events.
+WEIGHT_MEMORY = 1000
+CLASS_MEMORY = 20_000

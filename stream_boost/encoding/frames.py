@@ -1,0 +1,75 @@
+"""The one boundary with pandas, polars and arrow, through narwhals."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from stream_boost.encoding.tables import Table, read_column
+
+
+def is_frame(data: Any) -> bool:
+    return isinstance(nw.from_native(data, eager_only=True, pass_through=True), nw.DataFrame)
+
+
+def read_frame(X: Any, nominal: frozenset[Hashable], names: Sequence[Hashable] = ()) -> Table:
+    """`names` stand in for the frame's own."""
+    frame = _wrap(X)
+    columns = [
+        read_column(name, _values(series, name in nominal), name in nominal)
+        for name, series in zip(names or frame.columns, frame.iter_columns(), strict=True)
+    ]
+    return Table(columns, len(frame))
+
+
+def column_names(X: Any) -> list[Hashable]:
+    return list(_wrap(X).columns)
+
+
+def categorical_places(X: Any) -> list[int]:
+    """The columns that are declared categorical, whatever their values spell."""
+    dtypes = _wrap(X).schema.dtypes()
+    return [place for place, dtype in enumerate(dtypes) if dtype in (nw.Categorical, nw.Enum)]
+
+
+def frame_events(X: Any) -> list[dict[Any, Any]]:
+    return list(_wrap(X).iter_rows(named=True))
+
+
+def to_list(values: Any) -> list[Any]:
+    series = nw.from_native(values, series_only=True, pass_through=True)
+    return series.to_list() if isinstance(series, nw.Series) else list(values)
+
+
+def frame_like(X: Any, matrix: np.ndarray, columns: list[Any]) -> Any:
+    """A frame of X's kind, with its index. Only pandas has column names that are not strings."""
+    like = _wrap(X)
+    if like.implementation.is_pandas_like():
+        return nw.get_native_namespace(like).DataFrame(matrix, X.index, columns)
+    by_name = {str(name): matrix[:, at] for at, name in enumerate(columns)}
+    return nw.from_dict(by_name, backend=like.implementation).to_native()
+
+
+def series_like(X: Any, values: list[Any]) -> Any:
+    like = _wrap(X)
+    if like.implementation.is_pandas_like():
+        return nw.get_native_namespace(like).Series(values, X.index)
+    return nw.new_series("label", values, backend=like.implementation).to_native()
+
+
+def _wrap(X: Any) -> nw.DataFrame[Any]:
+    if not is_frame(X):
+        raise TypeError(
+            f"X must be a pandas, polars or arrow frame, or a list of dicts; got {type(X).__name__}"
+        )
+    return nw.from_native(X, eager_only=True)
+
+
+def _values(series: nw.Series[Any], nominal: bool) -> np.ndarray | list[Any]:
+    dtype = series.dtype
+    if (dtype.is_float() or dtype.is_integer()) and not nominal:
+        numbers = series.to_numpy()
+        if numbers.dtype.kind in "fiu":
+            return numbers
+    return series.to_list()

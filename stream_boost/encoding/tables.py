@@ -1,0 +1,114 @@
+"""Many events at once, from a data frame or a list of dicts, to rows."""
+
+import operator
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stream_boost.core.rows import UNKNOWN_CATEGORY, Rows
+from stream_boost.encoding.values import MISSING, interpret
+from stream_boost.encoding.vocabulary import Vocabulary, check_width, name_order
+
+_PLAIN_NUMBERS = frozenset({float, int, bool, type(None), np.float64})
+_PLAIN_TEXT = frozenset({str, type(None)})
+
+
+class Column(NamedTuple):
+    """One feature's values, interpreted."""
+
+    name: Hashable
+    numbers: np.ndarray  # NaN where it is missing or a category
+    texts: list[str]  # its distinct categories
+    which: np.ndarray | None  # by row, into texts; -1 where it is no category
+
+
+class Table:
+    """Interpreted and so known to be sound, but not yet tied to any model's vocabulary."""
+
+    def __init__(self, columns: list[Column], n_rows: int) -> None:
+        check_width(len(columns))
+        self.columns = sorted(columns, key=lambda column: name_order(column.name))
+        self.n_rows = n_rows
+
+    @staticmethod
+    def from_events(events: Sequence[Any], nominal: frozenset[Hashable]) -> "Table | None":
+        """None unless all are dicts with the same keys: sparse events must not be made dense."""
+        if set(map(type, events)) != {dict} or len(set(map(len, events))) != 1:
+            return None
+        try:
+            values = {name: list(map(operator.itemgetter(name), events)) for name in events[0]}
+        except KeyError:
+            return None
+        columns = [read_column(name, column, name in nominal) for name, column in values.items()]
+        return Table(columns, len(events))
+
+    def take(self, rows: np.ndarray) -> "Table":
+        columns = [
+            Column(name, numbers[rows], texts, None if which is None else which[rows])
+            for name, numbers, texts, which in self.columns
+        ]
+        return Table(columns, len(rows))
+
+    def register(self, vocabulary: Vocabulary, part: slice = slice(None)) -> None:
+        """Add what is new, in the order in which one event at a time would have."""
+        news: list[tuple[int, int, float | str]] = []
+        for place, (name, numbers, texts, which) in enumerate(self.columns):
+            feature = vocabulary.features.get(name)
+            if feature is None:
+                news += [(row, place, 0.0) for row in (~np.isnan(numbers[part])).nonzero()[0][:1]]
+            if which is not None:
+                known = feature.codes if feature else {}
+                found, rows = np.unique(which[part], return_index=True)
+                news += [
+                    (row, place, texts[text])
+                    for text, row in zip(found.tolist(), rows.tolist(), strict=True)
+                    if text >= 0 and texts[text] not in known
+                ]
+        for _, place, value in sorted(news):
+            vocabulary.add(self.columns[place].name, value)
+
+    def rows(self, vocabulary: Vocabulary, part: slice = slice(None)) -> Rows:
+        """Features that the vocabulary lacks are left out."""
+        by_column = {}
+        for name, numbers, texts, which in self.columns:
+            feature = vocabulary.features.get(name)
+            if feature is None:
+                continue
+            if which is None or not np.isnan(numbers[part]).all():
+                by_column[feature.column] = numbers[part]
+            if which is not None:
+                found, places = np.unique(which[part], return_inverse=True)
+                codes = [
+                    feature.codes.get(texts[text], UNKNOWN_CATEGORY) if text >= 0 else MISSING
+                    for text in found.tolist()
+                ]
+                by_column[feature.column + 1] = np.array(codes, float)[places]
+        columns = sorted(by_column)
+        shape = (len(columns), len(range(self.n_rows)[part]))
+        matrix = np.array([by_column[column] for column in columns]).reshape(shape).T
+        return Rows.from_matrix(matrix, np.array(columns))
+
+
+def read_column(name: Hashable, values: Sequence[Any] | np.ndarray, nominal: bool) -> Column:
+    if isinstance(values, np.ndarray):
+        if values.dtype.kind in "fiub" and not nominal:
+            return Column(name, values.astype(np.float64, copy=False), [], None)
+        values = list(values) if values.dtype.kind in "mM" else values.tolist()
+    kinds = set(map(type, values))
+    if kinds <= _PLAIN_NUMBERS and not nominal:
+        try:
+            return Column(name, np.array(values, np.float64), [], None)
+        except OverflowError:
+            pass  # an integer beyond the floats, which `interpret` knows
+
+    # Equal strings mean the same, so each is read once. Other equal values may not: 1 and True.
+    distinct, places = values, np.arange(len(values))
+    if kinds <= _PLAIN_TEXT:
+        place_of = {value: place for place, value in enumerate(dict.fromkeys(values))}
+        distinct, places = list(place_of), np.fromiter(map(place_of.get, values), int, len(values))
+    meanings = [interpret(name, value, nominal) for value in distinct]
+    texts: dict[str, int] = {}
+    which = [texts.setdefault(m, len(texts)) if isinstance(m, str) else -1 for m in meanings]
+    numbers = np.array([MISSING if isinstance(m, str) else m for m in meanings], np.float64)
+    return Column(name, numbers[places], list(texts), np.array(which)[places] if texts else None)
