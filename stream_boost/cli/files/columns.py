@@ -62,6 +62,8 @@ class Columns:
         """Rule out the conventions that these numbers of the column contradict."""
         for text in texts:
             self._narrow(self._column(name), readings(text) or {})
+            if self.has_decimal_points(name):
+                return
 
     def _column(self, name: str) -> "_Column":
         if name not in self._columns:

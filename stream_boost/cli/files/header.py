@@ -54,7 +54,7 @@ def _under_delimiter(head: Sequence[str], delimiter: str, request: Request) -> H
     for at in wide:
         line, cells = sample[at]
         began = max(filled[:at], default=0) >= max(len(cells) - 1, 3)
-        if not began and any(request.rename(cell, ()) in known for cell in cells):
+        if not began and any(request.rename(cell, ()) in known for cell in set(cells)):
             return Header(delimiter, line, cells, sample[at + 1 :], has_known_name=True)
     line, cells = sample[wide[0]] if wide else (1, [])
     return Header(delimiter, line, cells, [], has_known_name=False)

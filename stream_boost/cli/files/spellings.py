@@ -59,7 +59,7 @@ def readings(text: str) -> Readings | None:
     if len(text) > _LONGEST:
         return None
     if _DIGIT.search(text):
-        text = text.translate(_TYPOGRAPHY)
+        text = text if text.isascii() else text.translate(_TYPOGRAPHY)
         if found := _number_readings(text):
             return found
     if isinstance(value := interpret("", text), float):

@@ -72,14 +72,15 @@ class TableReader:
         return [classes[code] for code in coded.indices.to_numpy().tolist()]
 
     def _plain_numbers(self, name: str, texts: pa.Array) -> pa.Array | None:
-        """Return the column as numbers, if it has only such as need no judgement."""
-        numbers = _cast(texts)
+        """Return the column as numbers, if it has only numbers or times that need no judgement."""
+        numbers = _cast(texts, pa.float64())
         if numbers is None:
             texts = pc.utf8_trim_whitespace(texts)
-            numbers = _cast(pc.if_else(pc.is_in(texts, self._missing), None, texts))
-        if numbers is None or self._columns.has_decimal_points(name):
-            return numbers
-        if not _may_have_point(texts):
+            texts = pc.if_else(pc.is_in(texts, self._missing), None, texts)
+            numbers = _cast(texts, pa.float64())
+        if numbers is None:
+            return _iso_seconds(texts)
+        if self._columns.has_decimal_points(name) or not _may_have_point(texts):
             return numbers
         dotted = texts.filter(pc.match_substring(texts, "."))
         self._columns.note_evidence(name, dotted[:_EVIDENCE].to_pylist())
@@ -87,13 +88,18 @@ class TableReader:
 
 
 def _may_have_point(texts: pa.Array) -> bool:
-    return b"." in texts.buffers()[2].to_pybytes()
+    return b"." in texts.buffers()[2].to_pybytes()  # far quicker than a search of each cell
 
 
-def _cast(texts: pa.Array) -> pa.Array | None:
+def _iso_seconds(texts: pa.Array) -> pa.Array | None:
+    times = _cast(texts, pa.timestamp("us")) or _cast(texts, pa.timestamp("us", "UTC"))
+    return times and pc.divide(times.cast(pa.int64()).cast(pa.float64(), safe=False), 1e6)
+
+
+def _cast(texts: pa.Array, kind: pa.DataType) -> pa.Array | None:
     try:
-        texts[:1].cast(pa.float64())  # arrow is slow to refuse a whole column of words
-        return texts.cast(pa.float64())
+        texts[:1].cast(kind)  # arrow is slow to refuse a whole column of words
+        return texts.cast(kind)
     except pa.ArrowInvalid:
         return None
 

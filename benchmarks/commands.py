@@ -1,0 +1,114 @@
+"""Time the commands on generated files, beside the model doing the same work on data in memory.
+
+Run as `python -m benchmarks.commands`. Commands run in this process, after a first run that loads
+the kernels, so the times leave out Python's start; the last table shows that.
+"""
+
+import contextlib
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from stream_boost import StreamBoostClassifier, load
+from stream_boost.cli import main as stream_boost
+
+SHAPES = [(2_000, 10), (200_000, 10), (10_000, 200)]  # rows and features
+DELAY = 100
+
+
+def generate(rows: int, features: int) -> tuple[pa.Table, list[int]]:
+    """A noisy, turning hyperplane, with one categorical feature."""
+    random = np.random.default_rng(0)
+    values = random.normal(size=(rows, features - 1)).round(4)
+    shop = random.integers(20, size=rows)
+    turn = np.arange(rows) / 20_000
+    score = values[:, 0] * np.cos(turn) + values[:, 1] * np.sin(turn) + (shop % 2 - 0.5)
+    columns = {f"x{i}": column for i, column in enumerate(values.T)}
+    table = pa.table({**columns, "shop": [f"s{i}" for i in shop]})
+    return table, (score + random.normal(0, 0.3, rows) > 0).astype(int).tolist()
+
+
+def seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def command(*arguments: str) -> float:
+    with (
+        Path("events.jsonl").open() as sys.stdin,
+        Path("out").open("w") as out,
+        contextlib.redirect_stdout(out),
+        contextlib.redirect_stderr(out),
+    ):
+        start = time.perf_counter()
+        status = stream_boost(arguments)
+        elapsed = time.perf_counter() - start
+    if status:
+        raise RuntimeError(Path("out").read_text()[-500:])
+    return elapsed
+
+
+def loop(events: list[dict[str, Any]], labels: list[int]) -> None:
+    model = StreamBoostClassifier()
+    for x, y in zip(events, labels, strict=True):
+        model.predict_proba_one(x)
+        model.learn_one(x, y)
+
+
+def compare(rows: int, features: int) -> Iterator[tuple[str, float, str, float]]:
+    """Yield each command with its time, and the model's own method with its time."""
+    table, labels = generate(rows, features)
+    labelled = table.append_column("label", pa.array(labels))
+    pyarrow.csv.write_csv(labelled, "events.csv", pyarrow.csv.WriteOptions(quoting_style="none"))
+    Path("events.jsonl").write_text("".join(json.dumps(x) + "\n" for x in labelled.to_pylist()))
+    label = ["--label", "label"]
+
+    many = "predict_learn_many"
+    alone = seconds(lambda: StreamBoostClassifier().predict_learn_many(table, labels))
+    yield "evaluate, CSV", command("evaluate", "events.csv", *label), many, alone
+    yield "evaluate, JSON Lines", command("evaluate", "events.jsonl", *label), many, alone
+    alone = seconds(lambda: StreamBoostClassifier().learn_many(table, labels))
+    yield "train", command("train", "events.csv", *label, "-o", "model.sb"), "learn_many", alone
+    model = load("model.sb")
+    alone = seconds(lambda: model.predict_proba_array(table))
+    yield "score", command("score", "model.sb", "events.csv"), "predict_proba_array", alone
+    events = table.to_pylist()
+    alone = seconds(lambda: loop(events, labels))
+    late = command("evaluate", "events.csv", *label, "--delay", str(DELAY))
+    yield f"evaluate --delay {DELAY}", late, "loop over dicts", alone
+    yield "run", command("run", "--state", tempfile.mkdtemp(dir=".")), "loop over dicts", alone
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        list(compare(600, 10))
+        print("| Rows | Features | Command | µs a row | Model alone | µs a row | Ratio |")
+        print("|---:|---:|---|---:|---|---:|---:|")
+        for rows, features in SHAPES:
+            for name, taken, method, alone in compare(rows, features):
+                print(
+                    f"| {rows:,} | {features} | {name} | {taken / rows * 1e6:.1f} | {method} "
+                    f"| {alone / rows * 1e6:.1f} | {taken / alone:.2f} |",
+                    flush=True,
+                )
+
+        Path("tiny.csv").write_text("x,label\n1,a\n2,b\n")
+        print("\n| Whole process | Seconds |\n|---|---:|")
+        for arguments in (["--help"], ["evaluate", "tiny.csv", "--label", "label"]):
+            start = time.perf_counter()
+            subprocess.check_output([sys.executable, "-m", "stream_boost", *arguments])
+            print(f"| stream-boost {' '.join(arguments)} | {time.perf_counter() - start:.2f} |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,68 @@
+"""The model that a command line asks for, and what that model needs of a file."""
+
+from argparse import Namespace
+from collections.abc import Collection
+from typing import Any
+
+from stream_boost.cli.files.request import Batch, Request
+from stream_boost.estimators.blended import StreamBoostClassifier
+from stream_boost.estimators.loading import load
+from stream_boost.estimators.online import OnlineAdaBoostClassifier
+from stream_boost.estimators.stream import StreamClassifier
+from stream_boost.estimators.windowed import WindowedAdaBoostClassifier
+from stream_boost.storage import ModelFileError
+
+_KINDS = {
+    "blended": StreamBoostClassifier,
+    "windowed": WindowedAdaBoostClassifier,
+    "online": OnlineAdaBoostClassifier,
+}
+
+
+def new_model(arguments: Namespace, nominal: Collection[str]) -> StreamClassifier:
+    kind = _KINDS[arguments.model or "blended"]
+    return kind(seed=arguments.seed or 0, nominal_attributes=sorted(nominal) or None)
+
+
+def open_model(path: str) -> Any:
+    try:
+        return load(path)
+    except ModelFileError as error:
+        raise ValueError(f"{path}: {error}") from None
+
+
+def model_to_continue(arguments: Namespace) -> StreamClassifier | None:
+    """Return the model that --from names, if it is given."""
+    if arguments.start is None:
+        return None
+    if arguments.model or arguments.seed is not None or arguments.nominal:
+        raise ValueError("--model, --seed and --nominal describe a new model; drop them or --from")
+    model = open_model(arguments.start)
+    if not isinstance(model, StreamClassifier):
+        raise ValueError(f"{arguments.start}: this model can score, but cannot go on learning")
+    return model
+
+
+def request_for(arguments: Namespace, model: Any = None, **wanted: Any) -> Request:
+    """Return the request that the arguments make, in the words of `model` if there is one."""
+    options = ("label", "keep", "ignore", "nominal", "decimal", "dates", "encoding")
+    wanted |= {name: getattr(arguments, name) for name in options if name in arguments}
+    if model is not None:
+        wanted["features"] = [str(name) for name in model.features]
+        wanted["nominal"] = [str(name) for name in model.nominal_attributes or ()]
+        wanted["classes"] = list(model.classes)
+    return Request(**wanted)
+
+
+def lessons(batch: Batch) -> tuple[list[Any], list[float] | None] | None:
+    """Return the labels and weights that teach a batch in one call; None if it has no label.
+
+    A row with no label borrows one and has weight 0, so it is scored and changes nothing.
+    """
+    if None not in batch.labels:
+        return batch.labels, None
+    borrowed = next((label for label in batch.labels if label is not None), None)
+    if borrowed is None:
+        return None
+    labels = [borrowed if label is None else label for label in batch.labels]
+    return labels, [float(label is not None) for label in batch.labels]

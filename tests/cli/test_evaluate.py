@@ -1,0 +1,104 @@
+import json
+import math
+import re
+
+import pytest
+
+from stream_boost.estimators.blended import StreamBoostClassifier
+from stream_boost.estimators.online import OnlineAdaBoostClassifier
+from stream_boost.estimators.windowed import WindowedAdaBoostClassifier
+from tests.cli.commands import read_jsonl, stream, write_csv, write_jsonl
+
+
+def evaluate(cli, *arguments, **options):
+    result = json.loads(cli("evaluate", *arguments, "--label", "label", "--json", **options).out)
+    assert result.pop("events_per_second") > 0
+    return result
+
+
+def plain_loop(model, events, delay=0):
+    """Return the accuracy of the model and of the no-change baseline."""
+    served, right, unchanged, last = [], 0, 0, None
+    for row, (x, y) in enumerate(events):
+        probabilities, scores = model.serve_one(x)
+        served.append(scores)
+        if y is not None:
+            right += max(probabilities, key=probabilities.get, default=None) == y
+            unchanged += last == y
+        if row >= delay and events[row - delay][1] is not None:
+            late, last = events[row - delay]
+            model.learn_one(late, last, served=served[row - delay] if delay else None)
+    labels = sum(y is not None for _, y in events)
+    return pytest.approx((right / labels, unchanged / labels), abs=1e-5)
+
+
+@pytest.mark.parametrize("delay", [0, 1, 50])
+@pytest.mark.parametrize(
+    ("options", "kind"),
+    [
+        ([], StreamBoostClassifier),
+        (["--model", "windowed"], WindowedAdaBoostClassifier),
+        (["--model", "online"], OnlineAdaBoostClassifier),
+    ],
+)
+def test_it_equals_a_plain_loop_that_skips_empty_labels(cli, tmp_path, options, kind, delay):
+    events = [(x, None if row % 7 == 0 else y) for row, (x, y) in enumerate(stream(1400))]
+    path = write_csv(tmp_path / "a.csv", events)
+    result = evaluate(cli, path, *options, "--delay", delay, "--seed", 3)
+    assert (result["rows"], result["labels"]) == (1400, 1200)
+    expected = plain_loop(kind(seed=3), events, delay)
+    assert (result["accuracy"], result["no_change_accuracy"]) == expected
+    assert 0 < result["log_loss"] < math.log(2)
+
+
+def test_the_format_and_the_report_do_not_change_the_result(cli, tmp_path):
+    events = list(stream(1200))
+    path = write_csv(tmp_path / "a.csv", events)
+    lines = write_jsonl(tmp_path / "a.jsonl", [{**x, "label": y} for x, y in events])
+    result = evaluate(cli, path)
+    assert result["accuracy"] > 0.8
+    assert evaluate(cli, lines) == result
+    assert evaluate(cli, "-", stdin=path.read_bytes()) == result
+    assert evaluate(cli, path, "--report", "a.html") == result
+
+
+def test_an_ignored_column_is_not_learned(cli):
+    rows = "".join(f"{x['size']},{y},{y}\n" for x, y in stream(500))
+    assert evaluate(cli, "-", stdin="size,Leak,label\n" + rows)["accuracy"] > 0.95
+    hidden = evaluate(cli, "-", "--ignore", "leak", stdin="size,Leak,label\n" + rows)
+    assert hidden["accuracy"] < 0.6
+
+
+def test_flipped_labels_reach_the_summary_the_report_and_the_snapshots(cli, tmp_path):
+    path = write_csv(tmp_path / "a.csv", stream(4200, flip_at=3000))
+    outputs = ["--report", "a.html", "--snapshots", "a.jsonl"]
+    printed = cli("evaluate", path, "--label", "label", *outputs).out
+    assert re.search(r"row 3,[012]\d\d \(concept\)", printed)
+    assert "no-change baseline" in printed
+    assert '"concept"' in (tmp_path / "a.html").read_text()
+    snapshots = read_jsonl((tmp_path / "a.jsonl").read_text())
+    assert [s["booster"]["events"] for s in snapshots] == [*range(500, 4001, 500), 4200]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "stdin", "message"),
+    [
+        (["absent.csv"], "", "absent.csv: No such file"),
+        (["."], "", "Is a directory"),
+        (["-"], "a,b\n1,2\n", "standard input: no column is named 'label'"),
+        (["-"], "a,label\n", "no row has a label"),
+        (["-"], "a,label\n1,\n", "no row has a label"),
+        (["-"], "a,label\n" + "".join(f"1,{i}.5\n" for i in range(5000)), "continuous"),
+        (["-", "--ignore", "b"], "a,label\n1,2\n", "no column is named 'b'"),
+        (["-", "--report", "stdin"], "a,label\n1,2\n", "also an input"),
+        (["-", "--report", "absent/a.html"], "a,label\n1,2\n", "folder is missing"),
+        (["-", "--report", "."], "a,label\n1,2\n", "not a regular file"),
+        (["-", "--report", "a", "--snapshots", "./a"], "a,label\n1,2\n", "two outputs"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_an_error_is_one_line(cli, arguments, stdin, message):
+    result = cli("evaluate", *arguments, "--label", "label", stdin=stdin, status=1)
+    [line] = result.err.splitlines()
+    assert message in line
+    assert result.out == ""

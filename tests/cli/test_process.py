@@ -1,0 +1,61 @@
+"""The program as a whole: its start, its demo and its ways of ending."""
+
+import re
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from stream_boost.estimators.frozen import fit_events
+from tests.cli.commands import spawn, stream
+
+
+@pytest.fixture
+def model(tmp_path):
+    fit_events(*zip(*stream(100), strict=True)).save(tmp_path / "model.sb")
+    return tmp_path / "model.sb"
+
+
+def test_the_command_line_imports_nothing_heavy():
+    script = "import sys, stream_boost.cli; print({'numba', 'pyarrow', 'river'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+def test_the_demo_finds_each_change_and_writes_a_report(cli, tmp_path):
+    out = cli("demo").out
+    steady, roadworks, heavier, gauge = re.split(r"change +Unknown", out)
+    assert "alarm" not in steady
+    assert "(concept)" in roadworks
+    assert re.search(r"\(feature\).*weight_kg", heavier)
+    assert re.search(r"\(missing\).*rain_mm", gauge)
+    assert float(re.search(r"^accuracy +([\d.]+)%", out, re.M)[1]) > 90
+    assert "weight_kg" in (tmp_path / "stream-boost-demo.html").read_text()
+
+
+def test_a_closed_pipe_ends_quietly(model):
+    with spawn("score", model, "-") as process:
+        process.stdout.close()
+        process.stdin.write("size,colour\n" + "1,red\n" * 1000)
+        process.stdin.close()
+        assert (process.wait(60), process.stderr.read()) == (141, "")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_quietly_and_leaves_no_output(tmp_path, model, number):
+    with spawn("score", model, "-", "-o", tmp_path / "scores.csv") as process:
+        process.stdin.write("size,colour\n" + "1,red\n" * 100_000)  # more than a pipe holds
+        process.stdin.flush()
+        process.send_signal(number)
+        assert (process.wait(60), process.stderr.read()) == (128 + number, "")
+    assert list(tmp_path.iterdir()) == [model]
+
+
+def test_a_missing_extra_gives_the_command_that_installs_it(cli, monkeypatch):
+    monkeypatch.delitem(sys.modules, "stream_boost.dashboard.server", raising=False)
+    monkeypatch.setitem(sys.modules, "uvicorn", None)
+    assert 'pip install ".[dashboard]"' in cli("dashboard", "snapshots.jsonl", status=1).err
+
+
+def test_terminal_codes_in_a_name_are_not_printed(cli):
+    assert "\x1b" not in cli("evaluate", "\x1b[2J.csv", "--label", "y", status=1).err

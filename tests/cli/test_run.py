@@ -1,0 +1,154 @@
+"""`python -m tests.cli.test_run` writes the checkpoint fixture."""
+
+import json
+import shutil
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from stream_boost.cli.files.text import MAX_LINE
+from stream_boost.cli.state_folder import StateFolder
+from stream_boost.estimators.blended import StreamBoostClassifier
+from stream_boost.estimators.loading import load
+from tests.cli.commands import read_jsonl, spawn, stream, write_csv
+
+FIXTURE = Path(__file__).parent / "fixtures" / "checkpoint_v1.sb"
+
+
+def late_labels(rows, delay):
+    """Return the lines of a stream in which the last `delay` events still wait."""
+    events, records = list(stream(rows)), []
+    for row, (x, _) in enumerate(events):
+        records.append({"id": row, **x})
+        if row >= delay:
+            records.append({"id": row - delay, "label": events[row - delay][1]})
+    return [json.dumps(record) + "\n" for record in records]
+
+
+def run(cli, lines, *options, state="state", **expected):
+    return read_jsonl(cli("run", "--state", state, *options, stdin="".join(lines), **expected).out)
+
+
+def test_it_serves_as_a_plain_loop_with_late_labels(cli):
+    answers = run(cli, late_labels(700, delay=20))
+    events, model, served = list(stream(700)), StreamBoostClassifier(), []
+    for row, ((x, _), answer) in enumerate(zip(events, answers, strict=True)):
+        probabilities, scores = model.serve_one(x)
+        served.append(scores)
+        assert answer["id"] == row
+        assert answer["probabilities"] == pytest.approx(
+            {str(y): p for y, p in probabilities.items()}
+        )
+        if row >= 20:
+            model.learn_one(*events[row - 20], served=served[row - 20])
+    assert load("state/model.sb").n_events == 680
+    snapshots = read_jsonl(Path("state/snapshots.jsonl").read_text())
+    assert [(s["row"], s["totals"]["labels"]) for s in snapshots][-1] == (700, 680)
+
+
+def test_sigterm_saves_and_a_restart_goes_on_as_if_nothing_happened(cli, tmp_path):
+    lines = late_labels(300, delay=20)
+    cut = next(at for at, line in enumerate(lines) if line.startswith('{"id": 150, "size"')) + 1
+    with spawn("run", "--state", tmp_path / "stopped") as process:
+        process.stdin.writelines(lines[:cut])
+        process.stdin.flush()
+        before = [json.loads(process.stdout.readline()) for _ in range(151)]
+        process.send_signal(signal.SIGTERM)
+        assert process.wait(60) == 0
+    resumed = before + run(cli, lines[cut:], state="stopped")
+    unbroken = run(cli, lines)
+    assert [a["probabilities"] for a in resumed] == [a["probabilities"] for a in unbroken]
+
+
+def test_a_kill_loses_only_what_came_after_the_last_checkpoint(cli, tmp_path):
+    with spawn("run", "--state", tmp_path / "state", "--checkpoint-every", 1) as process:
+        process.stdin.writelines(late_labels(30, delay=0))
+        process.stdin.flush()
+        for _ in range(30):
+            process.stdout.readline()
+        while not (tmp_path / "state/model.sb").exists():
+            with pytest.raises(subprocess.TimeoutExpired):
+                process.wait(0.05)
+        process.kill()
+    run(cli, ['{"size": 1, "label": 0}'])
+    assert load("state/model.sb").n_events == 31
+
+
+def test_bad_lines_are_set_aside_and_change_nothing(cli):
+    good = [line.encode() for line in late_labels(40, delay=5)]
+    bad = [
+        b"not json",
+        b"[1]",
+        b"{}",
+        b'{"id": 38, "label": null}',
+        b'{"id": 0, "label": 1}',
+        b'{"id": 1, "size": 1}',
+        b'{"id": [1], "size": 1}',
+        b'{"size": [1], "label": 1}',
+        b'{"size": "1,234"}',
+        b'{"colour": "\xff"}',
+        b'{"a":' * 100_000,
+        b'{"colour": "' + b"a" * 2 * MAX_LINE + b'"}',
+    ]
+    stdin = b"".join([*good[:30], *(line + b"\n" for line in bad), b"\n", *good[30:]])
+    answers = read_jsonl(cli("run", "--state", "state", stdin=stdin).out)
+    clean = run(cli, late_labels(40, delay=5), state="clean")
+    assert [a["probabilities"] for a in answers] == [a["probabilities"] for a in clean]
+    rejects = read_jsonl(Path("state/rejects.jsonl").read_text())
+    assert [reject["line"] for reject in rejects] == list(range(31, 31 + len(bad)))
+    assert rejects[0]["text"] == "not json"
+    assert "duplicate" in rejects[4]["error"]
+
+
+def test_a_model_from_csv_serves_and_learns_json(cli, tmp_path):
+    cli("train", write_csv(tmp_path / "a.csv", stream(400)), "--label", "label", "-o", "a.sb")
+    lines = [
+        '{"id": "early", "label": 1.0}\n',
+        '{"id": "early", "size": 2, "colour": "blue"}\n',
+        '{"id": 7, "Size": "2", "colour": "red"}\n',
+        '{"id": "7", "size": 2, "colour": "red", "label": "0"}\n',
+    ]
+    assert [answer["prediction"] for answer in run(cli, lines, "--from", "a.sb")] == [1, 0]
+    model = load("state/model.sb")
+    assert (model.n_events, sorted(model.classes), len(model.features)) == (402, [0, 1], 2)
+
+
+def test_a_half_written_snapshot_does_not_spoil_the_next(cli, tmp_path):
+    (tmp_path / "state").mkdir()
+    (tmp_path / "state/snapshots.jsonl").write_text('{"version": 1, "ke')
+    run(cli, ['{"size": 1}'])
+    assert json.loads(Path("state/snapshots.jsonl").read_text().splitlines()[1])["row"] == 1
+
+
+@pytest.mark.parametrize("name", ["checkpoint.sb", "model.sb"])
+def test_a_file_that_cannot_be_resumed_is_left_alone(cli, tmp_path, name):
+    (tmp_path / name).write_text("precious")
+    assert name in cli("run", "--state", ".", status=1).err
+    assert (tmp_path / name).read_text() == "precious"
+
+
+def test_one_process_at_a_time_uses_a_folder(cli):
+    with StateFolder("state"):
+        assert "another `run`" in cli("run", "--state", "state", status=1).err
+
+
+def test_a_version_1_checkpoint_opens_whole(cli, tmp_path):
+    shutil.copy(FIXTURE, tmp_path / "checkpoint.sb")
+    lines = ['{"id": 59, "label": 1}\n', '{"id": 0, "label": 1}\n', '{"size": 2, "colour": "red"}']
+    [answer] = run(cli, lines, state=".")
+    assert answer["prediction"] == 0
+    assert load("model.sb").n_events == 56
+    [reject] = read_jsonl(Path("rejects.jsonl").read_text())
+    assert "duplicate" in reject["error"]
+    [snapshot] = read_jsonl(Path("snapshots.jsonl").read_text())
+    assert (snapshot["row"], snapshot["totals"]["labels"], snapshot["waiting"]) == (61, 56, 5)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        spawn("run", "--state", folder).communicate("".join(late_labels(60, delay=5)))
+        FIXTURE.parent.mkdir(exist_ok=True)
+        shutil.copy(Path(folder) / "checkpoint.sb", FIXTURE)

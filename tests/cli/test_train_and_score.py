@@ -1,0 +1,98 @@
+import csv
+import io
+import os
+
+import pytest
+
+from stream_boost.cli.files.request import BATCH_ROWS
+from stream_boost.estimators.blended import StreamBoostClassifier
+from stream_boost.estimators.frozen import fit_events
+from stream_boost.estimators.loading import load
+from tests.cli.commands import read_jsonl, stream, write_csv, write_jsonl
+
+EVENTS = list(stream(600))
+
+
+@pytest.fixture
+def trained(cli, tmp_path):
+    cli("train", write_csv(tmp_path / "a.csv", EVENTS[:300]), "--label", "label", "-o", "a.sb")
+    return tmp_path / "a.sb"
+
+
+def table(text):
+    return list(csv.DictReader(io.StringIO(text)))
+
+
+def test_training_on_csv_and_then_json_equals_one_loop(cli, tmp_path, trained):
+    later = [{"SIZE": x["size"], "colour": x["colour"], "label": str(y)} for x, y in EVENTS[300:]]
+    path = write_jsonl(tmp_path / "b.jsonl", [*later, {"size": 9, "label": None}])
+    assert "300 rows" in cli("train", path, "--label", "label", "--from", trained, "-o", "b.sb").out
+
+    expected, model = StreamBoostClassifier(), load("b.sb")
+    for x, y in EVENTS:
+        expected.learn_one(x, y)
+    for x, _ in EVENTS[:20]:
+        assert model.predict_proba_one(x) == pytest.approx(expected.predict_proba_one(x))
+
+
+def test_scores_are_the_models_own_as_csv_and_as_json(cli, trained):
+    model = load(trained)
+    rows = table(cli("score", trained, "a.csv", "--keep", "label").out)
+    records = read_jsonl(cli("score", trained, "a.csv", "--json").out)
+    for (x, y), row, record in zip(EVENTS[:300], rows, records, strict=True):
+        assert row["label"] == str(y)
+        assert int(row["prediction"]) == record["prediction"] == model.predict_one(x)
+        assert float(row["p_1"]) == record["probabilities"]["1"]
+        assert float(row["p_1"]) == pytest.approx(model.predict_proba_one(x)[1])
+
+
+def test_a_frozen_model_scores_with_its_nominal_features_but_cannot_learn(cli):
+    events, labels = [{"zip": "1,5"}, {"zip": "02"}] * 50, ["a", "b"] * 50
+    fit_events(events, labels, nominal_attributes=["zip"]).save("frozen.sb")
+    rows = table(cli("score", "frozen.sb", "-", stdin='ZIP\n02\n"1,5"\n').out)
+    assert [row["prediction"] for row in rows] == ["b", "a"]
+    refused = cli("train", "-", "--label", "y", "--from", "frozen.sb", "-o", "b.sb", status=1)
+    assert "cannot go on learning" in refused.err
+
+
+@pytest.mark.parametrize("stdin", ["Size,price\n1,12 kg\n", '{"size": 1, "tags": ["a"]}'])
+def test_score_names_missing_features_and_reads_no_others(cli, trained, stdin):
+    result = cli("score", trained, "-", stdin=stdin)
+    assert "lacks these features, scored as missing: 'colour'" in result.err
+    assert len(table(result.out)) == 1
+
+
+@pytest.mark.parametrize("stdin", ["a,b\n1,2\n", '{"a": 1}'])
+def test_score_refuses_a_file_with_no_feature(cli, trained, stdin):
+    assert "'size'" in cli("score", trained, "-", stdin=stdin, status=1).err
+
+
+def test_text_stays_text_in_a_spreadsheet(cli):
+    rows = "a,=id,y\n" + "1,@SUM(A1),=1+1\n-2,-2+3,-1\n" * 30
+    cli("train", "-", "--label", "y", "--ignore", "=id", "-o", "m.sb", stdin=rows)
+    first, second, *_ = table(cli("score", "m.sb", "-", "--keep", "=id", stdin=rows).out)
+    assert (first["'=id"], first["prediction"]) == ("'@SUM(A1)", "'=1+1")
+    assert (second["'=id"], second["prediction"]) == ("'-2+3", "-1")
+
+
+@pytest.mark.parametrize("command", [["score", "a.sb", "-"], ["train", "-", "--label", "label"]])
+def test_a_late_error_leaves_the_earlier_output(cli, tmp_path, trained, command):
+    (tmp_path / "out").write_text("earlier")
+    rows = "size,label\n" + "1,0\n" * 2 * BATCH_ROWS + "1\n"
+    assert "expected 2 fields" in cli(*command, "-o", "out", stdin=rows, status=1).err
+    assert (tmp_path / "out").read_text() == "earlier"
+    assert {path.name for path in tmp_path.iterdir()} == {"a.csv", "a.sb", "out", "stdin"}
+
+
+@pytest.mark.parametrize("output", ["a.csv", "a.sb", "link"])
+def test_no_input_is_overwritten(cli, trained, output):
+    os.link("a.csv", "link")
+    for command in [
+        ["score", trained, "a.csv"],
+        ["train", "a.csv", "--label=label", "--from=a.sb"],
+    ]:
+        assert "also an input" in cli(*command, "-o", output, status=1).err
+
+
+def test_a_file_that_is_no_model_is_named(cli, trained):
+    assert "a.csv: not a stream_boost file" in cli("score", "a.csv", trained, status=1).err
