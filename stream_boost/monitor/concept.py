@@ -8,7 +8,7 @@ import numpy as np
 
 from stream_boost.monitor.alarms import Finding
 from stream_boost.monitor.columns import Columns
-from stream_boost.monitor.errors import LEAST_CHANGE, STEP, ErrorTest, Rise
+from stream_boost.monitor.errors import LEAST_CHANGE, SLICE, STEP, Change, ErrorTest
 from stream_boost.monitor.witness import Witness
 
 RECOVERY_STEPS = 5
@@ -24,13 +24,12 @@ class ConceptWatch:
         self.witness = Witness(nominal)
         self.frozen_accuracy: float | None = None
         self.error_to_regain: float | None = None  # while an alarm is active
-        self.steps_since_alarm = 0
+        self.steps_since_alarm = PATIENCE_STEPS
 
-    def add_errors(self, errors: int) -> list[Finding]:
-        """Take the live model's errors among `STEP` labels."""
+    def add_errors(self, wrong: np.ndarray) -> list[Finding]:
+        """Take which of `STEP` predictions the live model got wrong."""
         self.steps_since_alarm += 1
-        if rise := self.live.update(errors):
-            self.live.fatigue.recent_alarms += 1
+        if rise := self.live.update(wrong.reshape(-1, SLICE).sum(axis=1).tolist()):
             return self._alarm(rise.before, f"The model's error {_words(rise)}.")
         recent = self.live.history[-RECOVERY_STEPS:]
         if self.error_to_regain is not None and self.steps_since_alarm >= RECOVERY_STEPS:
@@ -45,9 +44,8 @@ class ConceptWatch:
         self.frozen_accuracy = None if wrong is None else float(1 - wrong.mean())
         if wrong is None:
             return []
-        for errors in wrong.reshape(-1, STEP).sum(axis=1).tolist():
-            if rise := self.frozen.update(errors):
-                self.frozen.fatigue.recent_alarms += 1
+        for slices in wrong.reshape(-1, STEP // SLICE, SLICE).sum(axis=2).tolist():
+            if rise := self.frozen.update(slices):
                 message = f"Labels follow a new rule: a frozen model's error {_words(rise)}."
                 return self._alarm(_rate(self.live.history), message)
         return []
@@ -66,8 +64,8 @@ class ConceptWatch:
 
     def _alarm(self, earlier_error: float, message: str) -> list[Finding]:
         # Both tests start again, or the slower one would report the same change.
-        self.live.history.clear()
-        self.frozen.history.clear()
+        self.live.restart()
+        self.frozen.restart()
         self.witness.retire()
         self.steps_since_alarm = 0
         if self.error_to_regain is None:
@@ -79,5 +77,5 @@ def _rate(steps: list[int]) -> float:
     return sum(steps) / (len(steps) * STEP)
 
 
-def _words(rise: Rise) -> str:
-    return f"rose from {rise.before:.0%} to {rise.after:.0%} over the last {rise.labels:,} labels"
+def _words(rise: Change) -> str:
+    return f"rose from {rise.before:.0%} to {rise.after:.0%} over {rise.labels:,} labels"

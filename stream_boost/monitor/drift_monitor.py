@@ -37,7 +37,7 @@ class DriftMonitor:
     >>> for row in range(2000):
     ...     _ = monitor.observe({}, {"ok": 0.9, "fraud": 0.1}, "ok" if row < 1000 else "fraud")
     >>> monitor.alarms[0]["message"]
-    "The model's error rose from 0% to 100% over the last 100 labels."
+    "The model's error rose from 0% to 100% over 100 labels."
     """
 
     def __init__(

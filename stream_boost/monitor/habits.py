@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 DISPERSION_MEMORY = 0.98  # a block: longer suits slow seasons, shorter forgets a rough patch sooner
 DEPENDENCE_MARGIN = 6.0  # standard errors by which dispersion must pass 1 to be believed
+RESTLESS_CAUTION = 12.0  # over the blocks seen: a few say little of how far a signal wanders
 FATIGUE_MEMORY = 0.99  # a block
 
 

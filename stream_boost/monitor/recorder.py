@@ -42,7 +42,7 @@ class Recorder:
         return min(BLOCK - len(self.watcher.scored), self.period - self.rows % self.period)
 
     def room_for_labels(self) -> int:
-        return min(STEP - self.watcher.untested, self._labels_to_period_end())
+        return min(STEP - len(self.watcher.wrong), self._labels_to_period_end())
 
     def see_time(self, time: float) -> None:
         if time > (-math.inf if self.time is None else self.time):

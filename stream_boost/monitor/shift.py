@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_boost.monitor.evidence import compare, scatter, scatter_of_pair
-from stream_boost.monitor.habits import Dispersion, Fatigue
+from stream_boost.monitor.habits import RESTLESS_CAUTION, Dispersion, Fatigue
 from stream_boost.monitor.tables import column_totals
 
 THRESHOLD = 27.0  # evidence for an alarm on independent events; about 5.2 standard errors
@@ -16,7 +16,6 @@ REFERENCE_BLOCKS = 16  # a steady reference then stops growing, lest it follow a
 SETTLING_BLOCKS = 2  # after an alarm, before the new state of things becomes the reference
 BACK_TO_NORMAL = 0.25  # with less of an alarm's evidence left by then, the old reference stays
 RESTLESS_WARM_UP_BLOCKS = 8
-RESTLESS_CAUTION = 12.0  # over the blocks seen: a few say little of how far a season goes
 
 _COUNTS = ("reference", "unlearned", "last_learned")
 

@@ -18,6 +18,8 @@ from stream_boost.monitor.shift import WARM_UP_BLOCKS, ShiftTest
 from stream_boost.monitor.snapshot import tidy
 from stream_boost.monitor.tables import BLOCK
 
+ECHO_STEPS = 15  # after a concept alarm; a shift of the labels not found by then is put down to it
+
 
 class Watcher:
     """Events are examined in blocks, and so are labels; the two differ when labels are late."""
@@ -27,8 +29,7 @@ class Watcher:
         self.nominal = nominal
         self.scored = Backlog(nominal)
         self.judged = Backlog(nominal)
-        self.errors = 0  # in the unfinished step
-        self.untested = 0  # labels in it
+        self.wrong = bytearray()  # a flag for each prediction judged in the unfinished step
         self.blocks = 0
         self.features = FeatureSet()
         self.mixes = {"prediction": ShiftTest(), "label": ShiftTest()}
@@ -43,15 +44,16 @@ class Watcher:
 
     def add_judged(self, events: Piece, outcomes: np.ndarray) -> None:
         self.judged.extend(events, outcomes["label"])
-        self.errors += int(np.count_nonzero(outcomes["predicted"] != outcomes["label"]))
-        self.untested += len(outcomes)
+        self.wrong += (outcomes["predicted"] != outcomes["label"]).tobytes()
 
     def examine(self, classes: list[str]) -> list[Finding]:
         """Run the tests whose step or block is full. None may have been given more than that."""
         found = []
-        if self.untested == STEP:
-            found += self.concept.add_errors(self.errors)
-            self.errors = self.untested = 0
+        if len(self.wrong) == STEP:
+            found += self.concept.add_errors(np.frombuffer(self.wrong, np.uint8))
+            self.wrong = bytearray()
+            if self.concept.steps_since_alarm == ECHO_STEPS:
+                self._start_afresh("label")
 
         columns = None
         if len(self.judged) == BLOCK:
@@ -61,6 +63,9 @@ class Watcher:
             if self.judged.holds_same_as(self.scored):
                 columns = labelled
             self.judged = Backlog(self.nominal)
+
+        if found:  # a model that learns will follow the labels
+            self._start_afresh("prediction")
 
         if len(self.scored) == BLOCK:
             found += self.features.update(columns or self.scored.columns(), BLOCK)
@@ -92,7 +97,8 @@ class Watcher:
 
     def to_state(self) -> dict[str, Any]:
         return {
-            "counts": [self.errors, self.untested, self.blocks],
+            "blocks": self.blocks,
+            "wrong": np.array(self.wrong, np.uint8),
             "scored": self.scored.to_state(),
             "judged": self.judged.to_state(),
             "features": asdict(self.features),
@@ -101,12 +107,17 @@ class Watcher:
         }
 
     def load_state(self, state: dict[str, Any]) -> None:
-        self.errors, self.untested, self.blocks = state["counts"]
+        self.blocks, self.wrong = state["blocks"], bytearray(state["wrong"])
         self.scored.load_state(state["scored"])
         self.judged.load_state(state["judged"])
         self.features = FeatureSet.from_state(state["features"])
         self.mixes = {kind: ShiftTest.from_state(state["mixes"][kind]) for kind in self.mixes}
         self.concept.load_state(state["concept"])
+
+    def _start_afresh(self, kind: str) -> None:
+        """Keep a mix of classes from reporting a change that has had its alarm."""
+        if self.mixes[kind].state != "drifted":
+            self.mixes[kind].restart()
 
 
 @functools.cache

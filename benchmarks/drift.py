@@ -1,0 +1,260 @@
+"""The monitor's false alarms, delays and cost, beside river's drift detectors.
+
+Run `python -m benchmarks.drift [FOLDER] [--seeds N]`. FOLDER holds streams as `NAME.csv.gz`, with
+the label in the column `label`.
+"""
+
+import argparse
+import statistics
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+from river import drift
+from river.datasets import synth
+
+from stream_boost.estimators.blended import StreamBoostClassifier
+from stream_boost.estimators.warmup import warm_up
+from stream_boost.monitor import DriftMonitor
+
+N_FEATURES = 20
+STEADY_EVENTS = 100_000
+CONCEPT_LENGTH = 12_500
+TIMED_EVENTS = 20_000
+# KSWIN takes about 0.5 ms an update, so it gets the first seed only, and this much of it.
+KSWIN_EVENTS = 8000
+DETECTORS: dict[str, Callable[[], Any]] = {
+    "ADWIN": drift.ADWIN,
+    "DDM": drift.binary.DDM,
+    "KSWIN": lambda: drift.KSWIN(seed=0),
+}
+
+
+class Stream(NamedTuple):
+    events: pa.Table
+    labels: list[Any]
+    changes: tuple[int, ...] = ()
+
+
+def noisy_plane(seed: int, size: int, change: str = "", n_features: int = N_FEATURES) -> Stream:
+    """Normal features; the label follows three of them, and x7 is not among those."""
+    rng = np.random.default_rng(seed)
+    start = int(rng.integers(4000, 5000))
+    X = rng.normal(size=(size, n_features))
+    labels = X[:, 0] + X[:, 1] - X[:, 2] + 0.5 * rng.normal(size=size) > 0
+    if change == "shift":
+        X[start:, 7] += 0.5
+    if change == "flip":
+        labels[start:] ^= True
+    events = pa.table({f"x{i}": X[:, i] for i in range(n_features)})
+    return Stream(events, labels.tolist(), (start,) if change else ())
+
+
+def four_concepts(generator: Callable[[int, int], Any], seed: int) -> Stream:
+    pairs = [
+        pair
+        for concept in range(4)
+        for pair in generator(concept, 4 * seed + concept).take(CONCEPT_LENGTH)
+    ]
+    events = pa.table({str(name): [x[name] for x, _ in pairs] for name in pairs[0][0]})
+    return Stream(events, [y for _, y in pairs], tuple(concept_starts()))
+
+
+def concept_starts() -> range:
+    return range(CONCEPT_LENGTH, 4 * CONCEPT_LENGTH, CONCEPT_LENGTH)
+
+
+def sea(seed: int) -> Stream:
+    return four_concepts(lambda concept, seed: synth.SEA(concept, noise=0.1, seed=seed), seed)
+
+
+def agrawal(seed: int) -> Stream:
+    return four_concepts(
+        lambda concept, seed: synth.Agrawal(concept, seed, perturbation=0.05), seed
+    )
+
+
+def read(path: Path) -> Stream:
+    table = pyarrow.csv.read_csv(path)
+    changes = tuple(concept_starts()) if "abrupt" in path.name else ()
+    return Stream(table.drop_columns("label"), table["label"].to_pylist(), changes)
+
+
+def replay(stream: Stream) -> tuple[list[dict[str, Any]], list[bool]]:
+    """Return the monitor's alarms, and the default model's mistakes."""
+    model, monitor = StreamBoostClassifier(), DriftMonitor()
+    probabilities = model.predict_learn_many(stream.events, stream.labels)
+    monitor.observe_many(stream.events, probabilities, model.classes, stream.labels)
+    predicted = np.array(model.classes)[probabilities.argmax(axis=1)]
+    return monitor.alarms, (predicted != np.array(stream.labels)).tolist()
+
+
+def detections(name: str, signal: Iterable[float]) -> list[int]:
+    detector, rows = DETECTORS[name](), []
+    for row, value in enumerate(signal, start=1):
+        detector.update(value)
+        if detector.drift_detected:
+            rows.append(row)
+    return rows
+
+
+def false_alarms(seeds: int) -> Iterator[list[Any]]:
+    yield ["Detector", "Watches", "Events", "False alarms per 100,000 events"]
+    counts: Counter[tuple[str, str]] = Counter()
+    for seed in range(seeds):
+        stream = noisy_plane(seed, STEADY_EVENTS)
+        alarms, mistakes = replay(stream)
+        counts["DriftMonitor", f"errors, classes and {N_FEATURES} features"] += len(alarms)
+        counts["ADWIN", "errors"] += len(detections("ADWIN", mistakes))
+        counts["DDM", "errors"] += len(detections("DDM", mistakes))
+        for column in stream.events.columns:
+            counts["ADWIN", f"{N_FEATURES} features"] += len(
+                detections("ADWIN", column.to_pylist())
+            )
+    for (name, signal), count in counts.items():
+        yield [name, signal, f"{seeds * STEADY_EVENTS:,}", f"{count / seeds:.1f}"]
+    one_feature = noisy_plane(0, KSWIN_EVENTS).events["x0"].to_pylist()
+    rate = len(detections("KSWIN", one_feature)) * 100_000 / KSWIN_EVENTS
+    yield ["KSWIN", "one feature", f"{KSWIN_EVENTS:,}", f"{rate:.1f}"]
+
+
+def delays(seeds: int, folder: Path | None) -> Iterator[list[Any]]:
+    yield ["Change", "Detector", "Found in time", "Median delay", "Longest", "Other alarms a run"]
+    short, long = range(4 * seeds), range(seeds)
+    scenarios = [
+        ("Half a deviation in x7", 1000, (noisy_plane(s, KSWIN_EVENTS, "shift") for s in short)),
+        ("Flipped labels", 200, (noisy_plane(s, KSWIN_EVENTS, "flip") for s in short)),
+        ("SEA", 5000, map(sea, long)),
+        ("Agrawal", 5000, map(agrawal, long)),
+    ]
+    for path in sorted(folder.glob("*abrupt.csv.gz")) if folder else ():
+        scenarios.append((path.name.partition(".")[0], 5000, iter([read(path)])))
+    for title, limit, streams in scenarios:
+        for name, runs in alarm_rows(streams, "x7" if "x7" in title else None).items():
+            yield [f"{title}, within {limit:,}", name, *timeliness(runs, limit)]
+
+
+Runs = list[tuple[tuple[int, ...], list[int]]]  # the rows of the changes, and of the alarms
+
+
+def alarm_rows(streams: Iterable[Stream], feature: str | None) -> dict[str, Runs]:
+    """Run every detector on one feature or, given none, on the errors."""
+    runs: dict[str, Runs] = {}
+    for index, stream in enumerate(streams):
+        alarms, mistakes = replay(stream)
+        wanted = ("feature" if feature else "concept", feature)
+        rows = {"DriftMonitor": [a["row"] for a in alarms if (a["kind"], a["feature"]) == wanted]}
+        signal = stream.events[feature].to_pylist() if feature else mistakes
+        rows["ADWIN"] = detections("ADWIN", signal)
+        if not feature:
+            rows["DDM"] = detections("DDM", signal)
+        if index == 0 and len(signal) <= KSWIN_EVENTS:
+            rows["KSWIN"] = detections("KSWIN", signal)
+        for name, found in rows.items():
+            runs.setdefault(name, []).append((stream.changes, found))
+    return runs
+
+
+def timeliness(runs: Runs, limit: int) -> list[str]:
+    waits = [
+        min(in_time)
+        for changes, rows in runs
+        for change in changes
+        if (in_time := [row - change for row in rows if change < row <= change + limit])
+    ]
+    others = sum(len(rows) for _, rows in runs) - len(waits)
+    return [
+        f"{len(waits)} of {sum(len(changes) for changes, _ in runs)}",
+        f"{statistics.median(waits):,.0f}" if waits else "",
+        f"{max(waits):,}" if waits else "",
+        f"{others / len(runs):.1f}",
+    ]
+
+
+def real_streams(paths: list[Path]) -> Iterator[list[Any]]:
+    yield ["Stream", "Events", "DriftMonitor, all kinds", "Of them concept", "ADWIN", "DDM"]
+    for path in paths:
+        alarms, mistakes = replay(read(path))
+        concept = sum(alarm["kind"] == "concept" for alarm in alarms)
+        peers = [len(detections(name, mistakes)) for name in ("ADWIN", "DDM")]
+        yield [path.name.partition(".")[0], f"{len(mistakes):,}", len(alarms), concept, *peers]
+
+
+def overhead(paths: list[Path]) -> Iterator[list[Any]]:
+    yield [
+        "Stream",
+        "Loop, µs",
+        "With the monitor",
+        "Adds",
+        "Frames, µs",
+        "With the monitor",
+        "Adds",
+    ]
+    streams = {f"{n} features": noisy_plane(0, TIMED_EVENTS, n_features=n) for n in (5, 20)}
+    streams |= {path.name.partition(".")[0]: read(path) for path in paths}
+    for name, stream in streams.items():
+        events, labels = stream.events[:TIMED_EVENTS], stream.labels[:TIMED_EVENTS]
+        row = [name]
+        for run, data in ((loop, events.to_pylist()), (frames, events)):
+            pairs = [
+                [microseconds(run, data, labels, on) for on in (False, True)] for _ in range(3)
+            ]
+            bare, watched = np.min(pairs, axis=0)
+            row += [f"{bare:.1f}", f"{watched:.1f}", f"{watched / bare - 1:.0%}"]
+        yield row
+
+
+def microseconds(run: Callable[..., None], events: Any, labels: list[Any], watched: bool) -> float:
+    model = StreamBoostClassifier()
+    monitor = DriftMonitor(model) if watched else None
+    start = time.process_time()
+    run(model, monitor, events, labels)
+    return (time.process_time() - start) / len(labels) * 1e6
+
+
+def loop(model: Any, monitor: DriftMonitor | None, events: list[Any], labels: list[Any]) -> None:
+    for x, y in zip(events, labels, strict=True):
+        probabilities = model.predict_proba_one(x)
+        model.learn_one(x, y)
+        if monitor:
+            monitor.observe(x, probabilities, y)
+
+
+def frames(model: Any, monitor: DriftMonitor | None, events: pa.Table, labels: list[Any]) -> None:
+    for start in range(0, len(labels), 10_000):
+        X, y = events[start : start + 10_000], labels[start : start + 10_000]
+        probabilities = model.predict_learn_many(X, y)
+        if monitor:
+            monitor.observe_many(X, probabilities, model.classes, y)
+
+
+def show(title: str, rows: Iterator[list[Any]]) -> None:
+    header = next(rows)
+    print(f"\n### {title}\n\n| {' | '.join(header)} |\n{'|---' * len(header)}|")
+    for row in rows:
+        print(f"| {' | '.join(map(str, row))} |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", nargs="?", type=Path)
+    parser.add_argument("--seeds", type=int, default=5, help="short streams get four times as many")
+    arguments = parser.parse_args()
+    paths = sorted(arguments.folder.glob("*.csv.gz")) if arguments.folder else []
+
+    warm_up()
+    show("Steady streams", false_alarms(arguments.seeds))
+    show("Known changes", delays(arguments.seeds, arguments.folder))
+    if paths:
+        show("Alarms on each stream; ADWIN and DDM watch only the errors", real_streams(paths))
+    timed = [path for path in paths if path.name.startswith(("electricity", "nycflights"))]
+    show("Time an event, with the default model", overhead(timed))
+
+
+if __name__ == "__main__":
+    main()
