@@ -3,7 +3,8 @@
 import math
 import uuid
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import repeat
 from typing import Any, Generic, TypeVar
 
 from stream_boost.encoding.values import interpret
@@ -20,6 +21,8 @@ class DuplicateError(ValueError):
 
 def identifier(value: Any, name: str = "id") -> str:
     """Return an id or a key as text, so that 7, 7.0 and "7" name the same thing."""
+    if type(value) is str and value.isascii() and value.strip():
+        return value
     if type(value) is int or isinstance(value, uuid.UUID):
         return str(value)
     try:
@@ -28,6 +31,7 @@ def identifier(value: Any, name: str = "id") -> str:
         text = math.nan
     if not isinstance(text, str):
         raise ValueError(f"{name} must be a number or a non-empty string; got {value!r}")
+    text.encode()  # a lone surrogate fails here, not wherever the id is written
     return text
 
 
@@ -63,6 +67,10 @@ class LabelJoin(Generic[Event, Label]):
         """The number of events that wait for a label."""
         return len(self._events)
 
+    def __contains__(self, id: str) -> bool:
+        """Whether anything is held under this `identifier`."""
+        return id in self._finished or id in self._events or id in self._labels
+
     def add_event(self, id: Any, event: Event, time: float | None = None) -> Label | None:
         """Return the event's label if that came first; otherwise hold the event."""
         id = identifier(id)
@@ -80,6 +88,16 @@ class LabelJoin(Generic[Event, Label]):
     def finish(self, id: Any, time: float | None = None) -> None:
         """Note that `id` has had both its event and its label, as when they come together."""
         self._arrive(identifier(id), time, self._finished, None)
+
+    def finish_new(self, ids: Sequence[str], times: Sequence[float] | None) -> None:
+        """`finish` each of these identifiers, none of which is held, at its time."""
+        if self.max_wait is not None and times:
+            for id, time in zip(ids, times, strict=True):
+                self.finish(id, time)
+            return
+        self._finished.update(zip(ids, repeat((self._now, None))))
+        for _ in range(len(self._finished) - self.max_waiting):
+            self._finished.popitem(last=False)
 
     def label_for(self, id: Any, time: float | None = None) -> Label | None:
         """Return or raise what `add_event` would, changing nothing."""

@@ -2,7 +2,8 @@
 
 import base64
 import numbers
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -85,6 +86,23 @@ class ScoreThenLearn:
             self.join.add_event(id, (dict(x), served), time)
         self.scored += 1
         return probabilities
+
+    def labelled_events(
+        self,
+        events: list[Features],
+        labels: Sequence[Any],
+        ids: Sequence[str | None],
+        times: Sequence[float] | None,
+    ) -> np.ndarray:
+        """`event` for many with their labels, compiled. Each id must be new to the join.
+
+        Returns what the model's `predict_learn_many` does.
+        """
+        table = self.model.predict_learn_many(events, labels, t=times)
+        self.join.finish_new(list(filter(None, ids)), times and list(compress(times, ids)))
+        self.scored += len(events)
+        self.learned += len(events)
+        return table
 
     def label(self, id: Any, label: Any, time: float | None = None) -> bool:
         """Learn the event that waits under `id`. If none does, hold the label and return False."""

@@ -1,0 +1,195 @@
+"""The Beam transforms on the embedded runner, beside the plain loop and hand-made peers.
+
+    python -m benchmarks.beam_speed [--events N]
+
+Events have ten numeric features, a key, an id, a time and a label. A pipeline's time is from
+building it to its end, in CPU seconds of the whole process. The runner's state cache is off, for us
+and for the peers: it spends milliseconds weighing each value, which hides all else with many keys.
+"""
+
+import argparse
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import apache_beam as beam
+import numpy as np
+from apache_beam.io.restriction_trackers import OffsetRange, OffsetRestrictionTracker
+from apache_beam.metrics import MetricsFilter
+from apache_beam.ml.inference.base import ModelHandler, PredictionResult, RunInference
+from apache_beam.runners.portability.fn_api_runner import worker_handlers
+from apache_beam.transforms.userstate import ReadModifyWriteStateSpec
+from river import ensemble, tree
+
+from stream_boost import StreamBoostClassifier
+from stream_boost.beam import Score, ScoreAndLearn, TrainOnWindows
+from stream_boost.estimators.warmup import warm_up
+
+FEATURES = [f"x{n}" for n in range(10)]
+FIELDS = {"key": "key", "id": "id", "time": "time"}
+BUNDLE = 5000  # events, on the unbounded source
+
+Record = dict[str, Any]
+RECORDS: list[Record] = []  # sources read this: `beam.Create` is slower than all that is measured
+
+
+def generate(count: int, keys: int) -> None:
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(count, len(FEATURES)))
+    labels = x[:, 0] + x[:, 1] * x[:, 2] + rng.normal(0, 0.3, count) > 0
+    RECORDS[:] = [
+        {"key": f"k{n % keys}", "id": n, "time": n / 1000, "label": label}
+        | dict(zip(FEATURES, values, strict=True))
+        for n, (values, label) in enumerate(zip(x.tolist(), labels.tolist(), strict=True))
+    ]
+
+
+def features(record: Record) -> Record:
+    return {name: record[name] for name in FEATURES}
+
+
+class Bundles(beam.DoFn, beam.RestrictionProvider):
+    """RECORDS as an unbounded source."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+
+    def initial_restriction(self, _: Any) -> OffsetRange:
+        return OffsetRange(0, -(-len(RECORDS) // self.size))
+
+    def create_tracker(self, bundles: OffsetRange) -> OffsetRestrictionTracker:
+        return OffsetRestrictionTracker(bundles)
+
+    def restriction_size(self, _: Any, bundles: OffsetRange) -> int:
+        return bundles.size()
+
+    @beam.DoFn.unbounded_per_element()
+    def process(self, _: Any, tracker: Any = beam.DoFn.RestrictionParam()) -> Iterator[Record]:  # noqa: B008
+        bundle = tracker.current_restriction().start
+        if tracker.try_claim(bundle):
+            yield from read_records(bundle * self.size, self.size)
+            tracker.defer_remainder()
+
+
+def read_records(start: int, count: int) -> list[Record]:
+    return RECORDS[start : start + count]
+
+
+MODEL = beam.DoFn.StateParam(ReadModifyWriteStateSpec("model", beam.coders.PickleCoder()))
+
+
+class HandMade(beam.DoFn):
+    """river's AdaBoost in Beam state. It takes events as they come, in or out of order."""
+
+    def process(self, element: tuple[str, Record], state: Any = MODEL) -> Iterator[Any]:
+        key, record = element
+        model = state.read() or ensemble.AdaBoostClassifier(tree.HoeffdingTreeClassifier(), seed=0)
+        x = features(record)
+        yield key, record["id"], model.predict_proba_one(x)
+        model.learn_one(x, record["label"])
+        state.write(model)
+
+
+class DoNothing(ModelHandler):
+    def load_model(self) -> object:
+        return np.zeros(1)
+
+    def run_inference(self, batch: Any, model: Any, inference_args: Any = None) -> list[Any]:
+        return [PredictionResult(example, 0) for example in batch]
+
+
+def pipeline_rate(transform: beam.PTransform, bundle: int | None = None) -> tuple[float, int]:
+    """Return events a second, and the most bytes of state that a key had."""
+    start = time.process_time()
+    pipeline = beam.Pipeline("FnApiRunner", argv=[])
+    if bundle is None:
+        source = beam.Create([0]) | beam.FlatMap(read_records, len(RECORDS))
+    else:
+        source = beam.Impulse() | beam.ParDo(Bundles(bundle))
+    pipeline | "Source" >> source | "Measured" >> transform
+    result = pipeline.run()
+    rate = len(RECORDS) / (time.process_time() - start)
+    sizes = result.metrics().query(MetricsFilter().with_name("state_bytes"))["distributions"]
+    return rate, max((each.result.max for each in sizes), default=0)
+
+
+def loop_rate(new_model: Callable[[], Any]) -> float:
+    events = [(record["key"], features(record), record["label"]) for record in RECORDS]
+    models: dict[str, Any] = defaultdict(new_model)
+    start = time.process_time()
+    for key, x, y in events:
+        model = models[key]
+        model.predict_proba_one(x)
+        model.learn_one(x, y)
+    return len(events) / (time.process_time() - start)
+
+
+def table(title: str, *columns: str) -> None:
+    print(f"\n{title}\n\n| {' | '.join(columns)} |\n|{'---|' * len(columns)}")
+
+
+def learning(title: str, model: str, peer: str, peer_rate: Callable[[], float], count: int) -> None:
+    table(title, "Keys", peer, "Bounded", "Ratio", "Unbounded", "Ratio", "State a key, at most")
+    for keys in (1, 100, 10_000):
+        generate(count, keys)
+        baseline = peer_rate()
+        bounded, _ = pipeline_rate(ScoreAndLearn(model, **FIELDS))
+        live, size = pipeline_rate(ScoreAndLearn(model, **FIELDS), BUNDLE)
+        rates = " | ".join(f"{rate:,.0f} | {rate / baseline:.2f}" for rate in (bounded, live))
+        print(f"| {keys:,} | {baseline:,.0f} | {rates} | {size / 1000:,.1f} kB |", flush=True)
+
+
+def hand_made_rate() -> float:
+    keyed = beam.WithKeys(lambda record: record["key"]).with_output_types(tuple[str, Any])
+    return pipeline_rate(keyed | beam.ParDo(HandMade()))[0]
+
+
+def scoring(count: int) -> None:
+    generate(count, keys=1)
+    model = StreamBoostClassifier()
+    model.learn_many(
+        [features(r) for r in RECORDS[:20_000]], [r["label"] for r in RECORDS[:20_000]]
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(Path(folder, "model"))
+        nothing, _ = pipeline_rate(RunInference(DoNothing()))
+        score, _ = pipeline_rate(Score(Path(folder, "model"), **FIELDS))
+    table("Scoring with the default model", "Do-nothing RunInference", "Score", "Ratio")
+    print(f"| {nothing:,.0f} | {score:,.0f} | {score / nothing:.2f} |")
+
+
+def others(count: int) -> None:
+    table("Other uses, with one key", "Use", "Events a second")
+    span = count / 1000
+    for name, events, transform, bundle in (
+        ("ScoreAndLearn with a monitor", count, ScoreAndLearn(**FIELDS, monitor=True), None),
+        ("ScoreAndLearn, one event a bundle", 500, ScoreAndLearn(**FIELDS), 1),
+        ("TrainOnWindows, four deep", count, TrainOnWindows(span / 5, span / 20, **FIELDS), None),
+    ):
+        generate(events, keys=1)
+        print(f"| {name} | {pipeline_rate(transform, bundle)[0]:,.0f} |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--events", type=int, default=100_000)
+    count = parser.parse_args().events
+    warm_up()
+    worker_handlers.STATE_CACHE_SIZE_MB = 0
+    generate(100, keys=1)
+    pipeline_rate(ScoreAndLearn(**FIELDS))  # Beam imports much of itself on first use
+
+    def default_loop() -> float:
+        return loop_rate(StreamBoostClassifier)
+
+    learning("Events a second, default model", "blended", "Plain loop", default_loop, count)
+    learning("Events a second, online model", "online", "Hand-made DoFn", hand_made_rate, count)
+    scoring(count)
+    others(count)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,26 @@
+"""Apache Beam transforms: scoring, keyed learning, and training on sliding windows."""
+
+try:
+    import apache_beam  # noqa: F401
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError(
+        'stream_boost.beam needs Apache Beam; in the project folder, run: pip install ".[beam]"'
+    ) from error
+
+from stream_boost.beam.handler import StreamBoostModelHandler
+from stream_boost.beam.learn import ScoreAndLearn
+from stream_boost.beam.outputs import Model, Prediction, Rejected, Snapshot, to_json
+from stream_boost.beam.score import Score
+from stream_boost.beam.train import TrainOnWindows
+
+__all__ = [
+    "Model",
+    "Prediction",
+    "Rejected",
+    "Score",
+    "ScoreAndLearn",
+    "Snapshot",
+    "StreamBoostModelHandler",
+    "TrainOnWindows",
+    "to_json",
+]

@@ -1,0 +1,126 @@
+"""A key's lane in Beam state: a checkpoint now and then, and a log of what happened since.
+
+A worker keeps live lanes in memory, each under a random token that is also written to state. It
+takes a lane out before changing it and puts it back under a new token. If the bundle then fails,
+state still holds the old token, which finds nothing, and the lane is rebuilt from the journal.
+"""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable
+from operator import itemgetter
+from typing import Any
+
+import apache_beam as beam
+import cachetools
+from apache_beam.metrics import Metrics
+from apache_beam.transforms.userstate import BagRuntimeState, ReadModifyWriteRuntimeState
+
+from stream_boost.beam.lane import Lane
+from stream_boost.beam.outputs import METRICS_NAMESPACE
+from stream_boost.beam.records import pack, unpack
+
+STATE_VERSION = 1
+
+# A log shorter than this is never replaced by a checkpoint, so a young key stays small.
+SMALLEST_LOG_BYTES = 16_000
+# A log may reach this share of the checkpoint's size: less rewrites more, more replays longer.
+LOG_SHARE = 0.25
+# After a rebuild, a log that took longer to replay than a checkpoint takes to write is replaced.
+LONGEST_REPLAYED_LOG_BYTES = 32_000
+
+CACHE_BYTES = 1 << 30
+EMPTY_LANE_BYTES = 50_000  # in memory
+
+_STATE_BYTES = Metrics.distribution(METRICS_NAMESPACE, "state_bytes")
+
+
+class StateCoder(beam.coders.Coder):
+    """A version byte, then MessagePack."""
+
+    def encode(self, value: Any) -> bytes:
+        return bytes([STATE_VERSION]) + pack(value)
+
+    def decode(self, encoded: bytes) -> Any:
+        if encoded[0] > STATE_VERSION:
+            raise ValueError(
+                f"the pipeline's state has version {encoded[0]}, and this stream_boost reads up to "
+                f"version {STATE_VERSION}; upgrade stream_boost to resume it"
+            )
+        return unpack(encoded[1:])
+
+
+class LaneCache:
+    """The live lanes of one process, by token."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._lanes: cachetools.LRUCache = cachetools.LRUCache(CACHE_BYTES, itemgetter(1))
+
+    def take(self, token: bytes) -> Lane | None:
+        with self._lock:
+            return self._lanes.pop(token, (None, 0))[0]
+
+    def put(self, lane: Lane, size: int) -> bytes:
+        token = os.urandom(16)  # not `random`, which users' code may seed
+        with self._lock:
+            self._lanes[token] = (lane, min(EMPTY_LANE_BYTES + size, CACHE_BYTES))
+        return token
+
+
+class Journal:
+    """Opens a key's lane, and records what is done to it."""
+
+    def __init__(
+        self,
+        head: ReadModifyWriteRuntimeState,
+        log: BagRuntimeState,
+        cache: LaneCache,
+        new_lane: Callable[[], Lane],
+    ) -> None:
+        self._head, self._log, self._cache = head, log, cache
+        stored: tuple[bytes, int, int, int] = head.read() or (b"", 0, 0, 0)
+        token, self._length, self._log_bytes, self._checkpoint_bytes = stored
+        cached = self._cache.take(token)
+        self._rebuilt = cached is None
+        self.lane = cached or new_lane()
+        if self._rebuilt and self._length:
+            self._replay()
+
+    def commit(self, batch: bytes | None, released: int, finished: bool = False) -> None:
+        """Record that the lane held `batch`, then released so many entries, then was finished."""
+        self._log_bytes += len(batch or b"") + 16  # with the entry's own framing
+        longest = max(SMALLEST_LOG_BYTES, LOG_SHARE * self._checkpoint_bytes)
+        if self._log_bytes > (
+            min(longest, LONGEST_REPLAYED_LOG_BYTES) if self._rebuilt else longest
+        ):
+            checkpoint = pack(self.lane.to_state())
+            self._log.clear()
+            self._log.add((0, "checkpoint", checkpoint))
+            self._length, self._log_bytes, self._checkpoint_bytes = 1, 0, len(checkpoint)
+        else:
+            self._log.add((self._length, "step", batch, released, finished))
+            self._length += 1
+        size = self._log_bytes + self._checkpoint_bytes
+        _STATE_BYTES.update(size)
+        token = self._cache.put(self.lane, size)
+        self._head.write((token, self._length, self._log_bytes, self._checkpoint_bytes))
+
+    def clear(self) -> None:
+        self._head.clear()
+        self._log.clear()
+
+    def _replay(self) -> None:
+        self.lane.replaying = True
+        for _, kind, *content in sorted(self._log.read(), key=itemgetter(0)):  # a bag has no order
+            if kind == "checkpoint":
+                self.lane.load_state(unpack(content[0]))
+                continue
+            batch, released, finished = content
+            if batch is not None:
+                self.lane.hold(unpack(batch))
+            deque(self.lane.release(released), maxlen=0)  # the outputs were given the first time
+            if finished:
+                self.lane.finish()
+        self.lane.replaying = False

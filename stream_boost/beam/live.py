@@ -1,0 +1,172 @@
+"""Unbounded input: when a held record is released, and when an idle key is forgotten."""
+
+import bisect
+import math
+import time
+from collections.abc import Callable, Iterator
+from operator import itemgetter
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.transforms.userstate import (
+    BagStateSpec,
+    ReadModifyWriteStateSpec,
+    TimerSpec,
+    on_timer,
+)
+from apache_beam.transforms.window import GlobalWindow
+from apache_beam.utils.shared import Shared
+
+from stream_boost.beam.batching import UNREADABLE, Entry, rejections
+from stream_boost.beam.journal import Journal, LaneCache, StateCoder
+from stream_boost.beam.lane import Lane
+from stream_boost.beam.outputs import UNTIMED, report
+from stream_boost.beam.records import unpack
+
+MAX_HELD = 100_000  # records a key; beyond it the oldest are released early
+QUIET_SECONDS = 2.0
+
+HEAD = beam.DoFn.StateParam(ReadModifyWriteStateSpec("head", StateCoder()))
+LOG = beam.DoFn.StateParam(BagStateSpec("log", StateCoder()))
+RELEASE = beam.DoFn.TimerParam(TimerSpec("release", beam.TimeDomain.WATERMARK))
+IDLE = beam.DoFn.TimerParam(TimerSpec("idle", beam.TimeDomain.WATERMARK))
+
+
+class StandInWatermark:
+    """The embedded runner fires every timer at once, so there the data tells the time.
+
+    A time has passed when any key's latest record is past it, or when the source has gone quiet:
+    that runner gives no other sign that a source has ended.
+    """
+
+    def __init__(self) -> None:
+        self.note(UNTIMED)
+
+    def note(self, newest: float) -> None:
+        self._newest, self._arrived = newest, time.monotonic()
+
+    def read(self) -> float:
+        return math.inf if time.monotonic() - self._arrived > QUIET_SECONDS else self._newest
+
+
+class RunLive(beam.DoFn):
+    """Releases a record once the data or the watermark is `max_disorder` past it."""
+
+    def __init__(
+        self,
+        new_lane: Callable[[str], Lane],
+        max_disorder: float | None,
+        expire_after: float | None,
+        embedded: bool,
+    ) -> None:
+        self._new_lane = new_lane
+        self._max_disorder = (max_disorder or 0) if embedded else max_disorder
+        self._expire_after = expire_after
+        self._embedded = embedded
+        self._shared_cache, self._shared_watermark = Shared(), Shared()
+
+    def setup(self) -> None:
+        self._cache = self._shared_cache.acquire(LaneCache)
+        if self._embedded:
+            self._watermark = self._shared_watermark.acquire(StandInWatermark)
+
+    def process(
+        self,
+        element: tuple[str, bytes],
+        head: Any = HEAD,
+        log: Any = LOG,
+        release_timer: Any = RELEASE,
+        idle_timer: Any = IDLE,
+    ) -> Iterator[Any]:
+        key, batch = element
+        if key == UNREADABLE:
+            yield from rejections(batch)
+            return
+        entries = unpack(batch)
+        journal = self._open(key, head, log)
+        lane = journal.lane
+        lane.hold(entries)
+        count = self._count_overtaken(lane.held, newest=entries[-1][0])
+        yield from lane.release(count)
+        journal.commit(batch, count)
+
+        self._await_oldest(lane, release_timer)
+        newest = max(map(itemgetter(2), entries))
+        if self._embedded:
+            self._watermark.note(newest)
+        elif self._expire_after is None or newest == UNTIMED:
+            idle_timer.set(GlobalWindow().max_timestamp())
+        else:
+            latest = max(newest, lane.time, lane.held[-1][2] if lane.held else UNTIMED)
+            idle_timer.set(self._deadline(latest + self._expire_after))
+
+    @on_timer(RELEASE.timer_spec)
+    def release(
+        self,
+        key: Any = beam.DoFn.KeyParam,
+        fired: Any = beam.DoFn.TimestampParam,
+        head: Any = HEAD,
+        log: Any = LOG,
+        release_timer: Any = RELEASE,
+    ) -> Iterator[Any]:
+        watermark = self._watermark.read() if self._embedded else math.ceil(float(fired))
+        if watermark < float(fired):
+            release_timer.set(fired)
+            return
+        journal = self._open(key, head, log)
+        lane = journal.lane
+        count = 0
+        while count < len(lane.held) and self._deadline(lane.held[count][2]) <= watermark:
+            count += 1
+        yield from lane.release(count)
+        journal.commit(None, count)
+        self._await_oldest(lane, release_timer)
+
+    @on_timer(IDLE.timer_spec)
+    def retire(
+        self,
+        key: Any = beam.DoFn.KeyParam,
+        fired: Any = beam.DoFn.TimestampParam,
+        head: Any = HEAD,
+        log: Any = LOG,
+        release_timer: Any = RELEASE,
+    ) -> Iterator[Any]:
+        """The key has been idle for `expire_after`, or the input has ended."""
+        journal = self._open(key, head, log)
+        lane = journal.lane
+        count = len(lane.held)
+        yield from lane.release(count)
+        yield from lane.finish()
+        release_timer.clear()
+        if float(fired) < float(GlobalWindow().max_timestamp()) - 1:
+            report({"expired_keys": 1})
+            journal.clear()
+        else:
+            journal.commit(None, count, finished=True)
+
+    def _open(self, key: str, head: Any, log: Any) -> Journal:
+        return Journal(head, log, self._cache, lambda: self._new_lane(key))
+
+    def _count_overtaken(self, held: list[Entry], newest: float) -> int:
+        """How many entries need no watermark to be released.
+
+        `newest` is of this batch alone, so one record from the future upsets only its own batch.
+        """
+        if newest == UNTIMED or self._max_disorder == 0:
+            return len(held)
+        disorder = math.inf if self._max_disorder is None else self._max_disorder
+        time_of = itemgetter(0)
+        return max(
+            bisect.bisect_left(held, newest - disorder, key=time_of),
+            bisect.bisect_right(held, UNTIMED, key=time_of),
+            len(held) - MAX_HELD,
+        )
+
+    def _await_oldest(self, lane: Lane, release_timer: Any) -> None:
+        if lane.held:
+            release_timer.set(self._deadline(lane.held[0][2]))
+
+    def _deadline(self, stamp: float) -> float:
+        # One timer serves a whole second. It holds the watermark inside that second, so what it
+        # releases is still on time for any window downstream that ends on a whole second.
+        return math.floor(stamp + (self._max_disorder or 0)) + 0.999

@@ -1,0 +1,140 @@
+"""What the transforms give: rows with schemas, and metrics.
+
+A schema has one type a field, so keys, ids and labels are text here. Times are seconds.
+"""
+
+# Beam reads `str | None` in a schema as any Python object, which its sinks cannot write.
+# ruff: noqa: UP045
+
+import functools
+import json
+import math
+import reprlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import repeat
+from typing import Any, NamedTuple, Optional
+
+import apache_beam as beam
+import numpy as np
+from apache_beam.metrics import Metrics
+from apache_beam.pvalue import TaggedOutput
+from apache_beam.transforms.window import GlobalWindow
+from apache_beam.utils import windowed_value
+from apache_beam.utils.timestamp import MIN_TIMESTAMP
+
+METRICS_NAMESPACE = "stream_boost"
+
+UNTIMED = -math.inf  # the time of a record that has none
+GLOBAL = (GlobalWindow(),)
+
+
+class Prediction(NamedTuple):
+    """`label` is the likeliest class; it is None, with no probabilities, before any is known."""
+
+    key: Optional[str]
+    id: Optional[str]
+    time: Optional[float]
+    label: Optional[str]
+    probabilities: Mapping[str, float]
+    model_version: Optional[str]
+
+
+class Rejected(NamedTuple):
+    """A record that was not used: why, and the record as JSON or as the text that it was."""
+
+    reason: str
+    original: str
+
+
+class Model(NamedTuple):
+    """A frozen model that learned `labels` labels. `data` is the content of its model file."""
+
+    key: Optional[str]
+    version: str
+    last_label_time: Optional[float]
+    labels: int
+    data: bytes
+
+
+class Snapshot(NamedTuple):
+    """A drift monitor's snapshot. `json` is one line of the file that the dashboard reads."""
+
+    key: Optional[str]
+    time: Optional[float]
+    status: str
+    json: str
+
+
+for _row in (Prediction, Rejected, Model, Snapshot):
+    beam.coders.registry.register_coder(_row, beam.coders.RowCoder)
+
+
+class Outputs(dict[str, beam.PCollection]):
+    """Collections by name: attributes for Python, and a dict for Beam and its YAML."""
+
+    def __getattr__(self, name: str) -> beam.PCollection:
+        if name in self:
+            return self[name]
+        hint = "; ScoreAndLearn gives it with monitor=True" if name == "snapshots" else ""
+        raise AttributeError(f"there is no output {name!r}, only {', '.join(self)}{hint}")
+
+
+def to_json(row: Prediction | Rejected | Snapshot) -> str:
+    """Return a row as one line of JSON."""
+    return row.json if isinstance(row, Snapshot) else json.dumps(row._asdict())
+
+
+def at(time: float, value: Any, windows: tuple = GLOBAL) -> windowed_value.WindowedValue:
+    """Give `value` the timestamp `time`, at a tenth of the cost of `TimestampedValue`."""
+    micros = MIN_TIMESTAMP.micros if time == UNTIMED else round(time * 1e6)
+    return windowed_value.create(value, micros, windows)
+
+
+def tagged(tag: str, time: float, value: Any) -> TaggedOutput:
+    return TaggedOutput(tag, at(time, value))
+
+
+def known(time: float) -> float | None:
+    return None if time == UNTIMED else time
+
+
+def predictions(
+    keys: Iterable[str | None],
+    ids: Iterable[str | None],
+    times: Iterable[float],
+    classes: Sequence[Any],
+    table: np.ndarray,
+    versions: Iterable[str | None],
+) -> Iterator[Prediction]:
+    """Make a row of each line of `table`, which has a column of probabilities for each class."""
+    names = [str(label) for label in classes]
+    likeliest = [names[best] for best in table.argmax(1).tolist()] if names else [None] * len(table)
+    probabilities = map(dict, map(zip, repeat(names), table.tolist()))
+    columns = zip(keys, ids, map(known, times), likeliest, probabilities, versions, strict=False)
+    return map(tuple.__new__, repeat(Prediction), columns)  # skips the class's Python constructor
+
+
+def rejection(error: Exception, original: Any) -> Rejected:
+    if isinstance(original, str):
+        original = original.encode(errors="backslashreplace")
+    if isinstance(original, bytes):
+        return Rejected(str(error), original.decode(errors="backslashreplace"))
+    if hasattr(original, "_asdict"):
+        original = original._asdict()
+    try:
+        text = json.dumps(original, default=str)
+    except (TypeError, ValueError, RecursionError):
+        text = json.dumps(reprlib.repr(original))
+    return Rejected(str(error), text)
+
+
+def report(counts: Mapping[str, int]) -> None:
+    """Add `counts` to Beam's counters."""
+    for name, count in counts.items():
+        if count:
+            _counter(name).inc(count)
+
+
+@functools.cache
+def _counter(name: str) -> Any:
+    return Metrics.counter(METRICS_NAMESPACE, name)

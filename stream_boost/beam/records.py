@@ -1,0 +1,157 @@
+"""Reading an element: its key, id, time, label and features."""
+
+import functools
+import json
+import numbers
+from dataclasses import dataclass
+from typing import Any
+
+import msgpack
+import numpy as np
+from apache_beam.pvalue import PCollection
+from apache_beam.transforms.window import GlobalWindow
+from apache_beam.utils.timestamp import MIN_TIMESTAMP, Timestamp
+from apache_beam.utils.windowed_value import WindowedValue
+
+from stream_boost.beam.outputs import UNTIMED
+from stream_boost.encoding.values import interpret, seconds
+from stream_boost.serving.join import identifier
+from stream_boost.serving.step import Features, plain
+
+LATEST_TIME = 253_402_300_800  # the end of the year 9999; a watermark would never pass later times
+
+# Beam stamps an element with no time of its own at one end of the global window, to a millisecond.
+_FIRST_STAMP = MIN_TIMESTAMP.micros + 1000
+_LAST_STAMP = GlobalWindow().max_timestamp().micros - 1000
+
+# time, id, label, features (None in a late label), and the key, id and time fields as they came.
+# A plain tuple, since one is made, packed and unpacked for every element.
+Record = tuple[float, str | None, Any, Features | None, tuple[Any, Any, Any]]
+
+
+@dataclass(frozen=True)
+class Fields:
+    """The names of the fields that are not features."""
+
+    key: str | None
+    id: str | None
+    time: str | None
+    label: str | None
+
+    def __post_init__(self) -> None:
+        for option, name in vars(self).items():
+            if not isinstance(name, str | None):
+                raise TypeError(f"{option} must be the name of a field, or None; got {name!r}")
+        names = [name for name in vars(self).values() if name is not None]
+        if len(set(names)) < len(names):
+            raise ValueError(f"key, id, time and label must name different fields; got {names}")
+
+    def read(self, element: Any, stamp: float) -> tuple[str | None, Record]:
+        """Return the element's key and record, or raise ValueError or TypeError."""
+        x = element.copy() if type(element) is dict else as_dict(element)
+        key = id = label = raw_key = raw_id = raw_time = None
+        time = stamp
+        if self.key is not None:
+            raw_key = x.pop(self.key, None)
+            key = identifier(raw_key, self.key)
+        if self.time is not None:
+            raw_time = x.pop(self.time, None)
+            time = _read_time(self.time, raw_time)
+        if self.label is not None:
+            label = x.pop(self.label, None)
+            if type(label) not in (bool, int):
+                label = _read_label(label)
+        if self.id is not None:
+            raw_id = x.pop(self.id, None)
+            if not _is_missing(raw_id):
+                id = identifier(raw_id, self.id)
+            if label is not None and all(map(_is_missing, x.values())):
+                if id is None:
+                    raise ValueError(f"a label with no features needs an id, in {self.id!r}")
+                return key, (time, id, label, None, (raw_key, raw_id, raw_time))
+        return key, (time, id, label, x, (raw_key, raw_id, raw_time))
+
+    def original(self, record: Record) -> dict[Any, Any]:
+        """Put a record's fields back together."""
+        _, _, label, x, raw = record
+        named = zip((self.key, self.id, self.time, self.label), (*raw, label), strict=True)
+        return {name: value for name, value in named if value is not None} | (x or {})
+
+
+def as_dict(element: Any) -> dict[Any, Any]:
+    """Return a new dict with the fields of a dict, a `beam.Row` or the text of a JSON object."""
+    if isinstance(element, str | bytes):
+        try:
+            element = json.loads(element)
+        except (ValueError, RecursionError) as error:
+            raise ValueError(f"the text is not JSON: {error}") from None
+    if hasattr(element, "_asdict"):
+        return element._asdict()
+    if hasattr(element, "keys"):
+        return dict(element)
+    raise TypeError(
+        f"a record must be a dict, a beam.Row or a JSON object; got {type(element).__name__}"
+    )
+
+
+def needs_stamps(records: PCollection, fields: Fields) -> bool:
+    """Whether Beam's timestamps matter. Asking for one costs more than reading the record."""
+    return fields.time is None or not records.is_bounded or not records.windowing.is_default()
+
+
+def stamp_seconds(element: WindowedValue) -> float:
+    micros = element.timestamp_micros
+    return micros / 1e6 if _FIRST_STAMP < micros < _LAST_STAMP else UNTIMED
+
+
+def _read_time(name: str, value: Any) -> float:
+    if type(value) not in (float, int):
+        value = seconds(name, float(value) if isinstance(value, Timestamp) else value)
+    if not -LATEST_TIME < value < LATEST_TIME:
+        raise ValueError(f"{name} must be in seconds, and before the year 10000; got {value!r}")
+    return float(value)
+
+
+def _read_label(value: Any) -> Any:
+    if _is_missing(value):
+        return None
+    if not isinstance(value, str | numbers.Number | np.bool_):
+        raise TypeError(f"a label must be a string, a number or a bool; got {type(value).__name__}")
+    return value
+
+
+def _is_missing(value: Any) -> bool:
+    if type(value) in (int, bool):
+        return False
+    if type(value) is str:
+        return not value.strip()
+    if type(value) is float:
+        return value != value
+    try:
+        return not isinstance(interpret("", value, nominal=True), str)
+    except TypeError:
+        return False
+
+
+def _packable(value: Any) -> Any:
+    if type(value) is int:  # wider than 64 bits
+        return str(value)
+    return float(value) if isinstance(value, Timestamp) else plain("", value)
+
+
+# Records and state travel as MessagePack: it runs no code, and is the same in every Python.
+Packer = functools.partial(msgpack.Packer, default=_packable)
+Unpacker = functools.partial(msgpack.Unpacker, use_list=False, strict_map_key=False)
+
+
+def pack(value: Any) -> bytes:
+    return Packer(buf_size=1024).pack(value)
+
+
+def unpack(data: bytes) -> Any:
+    return msgpack.unpackb(data, use_list=False, strict_map_key=False)
+
+
+def unpack_each(packed: list[bytes]) -> list[Any]:
+    array_header = b"\xdd" + len(packed).to_bytes(4, "big")
+    return list(unpack(b"".join([array_header, *packed])))

@@ -1,0 +1,28 @@
+"""The two runners whose departures from Beam's model would give wrong results."""
+
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.runners.direct.direct_runner import SwitchingDirectRunner
+from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+from apache_beam.testing.test_stream import TestStream
+
+
+def is_embedded(records: beam.PCollection) -> bool:
+    """The embedded runner has no real watermark: it fires every timer at once."""
+    runner = records.pipeline.runner
+    if isinstance(runner, SwitchingDirectRunner):  # which gives a TestStream a true watermark
+        return not _reads_test_stream(records)
+    return isinstance(runner, FnApiRunner)
+
+
+def loses_last_batch(records: beam.PCollection) -> bool:
+    """The Dask runner drops whatever a step gives at the end of a bundle."""
+    return type(records.pipeline.runner).__name__ == "DaskRunner"  # importing it needs Dask
+
+
+def _reads_test_stream(records: Any) -> bool:
+    step = records.producer
+    return step is not None and (
+        isinstance(step.transform, TestStream) or any(map(_reads_test_stream, step.inputs))
+    )

@@ -1,0 +1,140 @@
+"""TrainOnWindows: the batch core, fitted on each of Beam's sliding windows."""
+
+import functools
+import math
+from collections.abc import Iterable
+from operator import itemgetter
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.transforms import trigger, window
+from apache_beam.utils.timestamp import Duration
+
+from stream_boost.beam.examples import Example, ExampleMaker
+from stream_boost.beam.models import publication
+from stream_boost.beam.ordered import check_count, check_seconds, run_in_order
+from stream_boost.beam.outputs import Model, Outputs
+from stream_boost.beam.records import Fields, unpack
+from stream_boost.estimators.frozen import fit_events
+from stream_boost.serving.join import MAX_WAITING
+
+MAX_OVERLAP = 1000  # windows that one example may be in; each is a fit
+
+Sample = tuple[list[Example], int, float]  # examples kept, examples seen, the latest one's time
+
+
+class TrainOnWindows(beam.PTransform):
+    """Fits a model on each key's labels in each sliding window of event time.
+
+    Gives `models`, for `Score`, and `rejected`. An event with a late label belongs to the windows
+    in which the label came.
+
+    Args:
+        size: The length of a window, in seconds.
+        period: How many seconds apart windows start. Without it, they do not overlap.
+        key: The field that says which model a record is for. Without it there is one a window.
+        id: The field that joins a late label to its event, and shows up duplicates.
+        time: The field with the event time. Without it, Beam's timestamp is the time.
+        label: The field with the label.
+        max_rows: A window with more labels than this is fitted on an even sample of them.
+        max_waiting: How many of a key's events may wait for labels.
+        max_wait: How many seconds an event may wait for its label.
+        allowed_lateness: For this many seconds after the watermark passes a window, a label for
+            it has it fitted again.
+        **fit_options: For `fit_events`, such as `n_models`, `max_depth` or `nominal_attributes`.
+    """
+
+    def __init__(
+        self,
+        size: float,
+        period: float | None = None,
+        *,
+        key: str | None = None,
+        id: str | None = None,
+        time: str | None = None,
+        label: str = "label",
+        max_rows: int = 50_000,
+        max_waiting: int = MAX_WAITING,
+        max_wait: float | None = None,
+        allowed_lateness: float = 0,
+        **fit_options: Any,
+    ) -> None:
+        super().__init__()
+        period = size if period is None else period
+        check_seconds("size", size)
+        check_seconds("period", period)
+        if not (0.001 <= period <= size <= MAX_OVERLAP * period):
+            raise ValueError(
+                f"size must be from 1 to {MAX_OVERLAP} periods, and a period at least 0.001 "
+                f"seconds; got size={size!r}, period={period!r}"
+            )
+        fit_events([{"x": 0}, {"x": 1}], [0, 1], **fit_options)  # bad options fail here
+        self._size, self._period, self._fit_options = size, period, fit_options
+        self._max_rows = check_count("max_rows", max_rows)
+        self._allowed_lateness = check_seconds("allowed_lateness", allowed_lateness)
+        self._fields = Fields(key, id, time, label)
+        self._new_maker = functools.partial(
+            ExampleMaker,
+            fields=self._fields,
+            slice_micros=math.gcd(Duration.of(size).micros, Duration.of(period).micros),
+            join_limits={
+                "max_waiting": check_count("max_waiting", max_waiting),
+                "max_wait": check_seconds("max_wait", max_wait),
+            },
+        )
+
+    def expand(self, records: beam.PCollection) -> Any:  # Beam warns of any other type
+        # The windows need no order, and an example that was held back could miss its window.
+        types = {"examples": tuple[str, Any]}
+        joined = run_in_order(records, self._fields, self._new_maker, types, max_disorder=0)
+        windows = beam.WindowInto(
+            window.SlidingWindows(self._size, self._period),
+            accumulation_mode=trigger.AccumulationMode.ACCUMULATING,
+            allowed_lateness=self._allowed_lateness,
+        )
+        models = (
+            joined.examples
+            | "Window" >> windows
+            | "Sample" >> beam.CombinePerKey(_EvenSample(self._max_rows))
+            | "Fit" >> beam.Map(_fit, self._fit_options).with_output_types(Model)
+            | "Unwindow models" >> beam.WindowInto(window.GlobalWindows())
+        )
+        return Outputs(models=models, rejected=joined.rejected)
+
+
+class _EvenSample(beam.CombineFn):
+    """Keeps the examples of lowest priority, so the sample is the same in any order of merging."""
+
+    def __init__(self, max_rows: int) -> None:
+        self._max_rows = max_rows
+
+    def create_accumulator(self) -> Sample:
+        return [], 0, -math.inf
+
+    def add_input(self, sample: Sample, examples: list[Example]) -> Sample:
+        kept, seen, latest = sample
+        kept += examples
+        sample = kept, seen + len(examples), max(latest, *map(itemgetter(1), examples))
+        return self.compact(sample) if len(kept) > 2 * self._max_rows else sample
+
+    def merge_accumulators(self, samples: Iterable[Sample]) -> Sample:
+        merged = self.create_accumulator()
+        for kept, seen, latest in samples:
+            merged = self.compact((merged[0] + kept, merged[1] + seen, max(merged[2], latest)))
+        return merged
+
+    def compact(self, sample: Sample) -> Sample:
+        kept, seen, latest = sample
+        return sorted(kept)[: self._max_rows] if len(kept) > self._max_rows else kept, seen, latest
+
+    def extract_output(self, sample: Sample) -> Sample:
+        return self.compact(sample)
+
+
+def _fit(keyed_sample: tuple[str, Sample], options: dict[str, Any]) -> Model:
+    key, (kept, seen, latest) = keyed_sample
+    events, labels = zip(
+        *(unpack(each[3]) for each in sorted(kept, key=itemgetter(1, 2))), strict=True
+    )
+    model = fit_events(list(events), list(labels), last_label_time=latest, **options)
+    return publication(key or None, model, seen, latest)

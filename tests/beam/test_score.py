@@ -1,0 +1,126 @@
+import json
+
+import apache_beam as beam
+import pandas as pd
+import pytest
+from apache_beam.ml.inference.base import ModelMetadata, RunInference
+from apache_beam.testing import test_stream
+from apache_beam.transforms.window import FixedWindows, TimestampedValue
+
+import stream_boost
+from stream_boost.beam import Score, ScoreAndLearn, StreamBoostModelHandler
+from stream_boost.estimators.loading import loads
+from tests.beam.running import STREAMING, run, stamped, watermarked
+from tests.beam.streams import FIELDS, by_id, chunks, events, features, shuffled, with_late_labels
+
+RECORDS = events(300)
+
+
+def saved(path, records=RECORDS, kind="StreamBoostClassifier"):
+    model = getattr(stream_boost, kind)()
+    if kind == "AdaBoostClassifier":
+        model.fit(pd.DataFrame(map(features, records)), [record["label"] for record in records])
+    else:
+        for record in records:
+            model.learn_one(features(record), record["label"])
+    model.save(path)
+    return model.freeze()
+
+
+def scores(model, records):
+    return {str(r["id"]): pytest.approx(model.predict_proba_one(features(r))) for r in records}
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "StreamBoostClassifier",
+        "WindowedAdaBoostClassifier",
+        "OnlineAdaBoostClassifier",
+        "AdaBoostClassifier",
+    ],
+)
+def test_any_saved_model_scores_as_it_does_alone(tmp_path, kind):
+    model = saved(tmp_path / "model.gz", kind=kind)  # a name from which Beam would guess gzip
+    out = run(Score(tmp_path / "model.gz", **FIELDS), RECORDS)
+    assert by_id(out.predictions) == scores(model, RECORDS)
+    assert {row.model_version for row in out.predictions} == {model.version}
+    assert out.stamps["predictions"] == [row.time for row in out.predictions] == list(range(300))
+
+
+def test_a_bad_record_fails_alone_and_late_labels_are_passed_over(tmp_path):
+    model = saved(tmp_path / "model")
+    bad = [RECORDS[0] | {"id": "list", "price": [1]}, RECORDS[0] | {"time": "noon"}]
+    out = run(Score(tmp_path / "model", **FIELDS), with_late_labels(RECORDS, 5) + bad)
+    assert by_id(out.predictions) == scores(model, RECORDS)
+    assert sorted(row.original for row in out.rejected) == sorted(map(json.dumps, bad))
+    assert [out.counts[name] for name in ("scored", "labels", "rejected")] == [300, 300, 2]
+
+
+def test_the_handler_works_in_run_inference(tmp_path):
+    model = saved(tmp_path / "model")
+    infer = RunInference(StreamBoostModelHandler(tmp_path / "model", max_batch_size=8))
+    out = run(lambda rows: {"results": rows | infer}, [beam.Row(**features(r)) for r in RECORDS])
+    assert len(out.results) == 300
+    for result in out.results:
+        assert result.inference == pytest.approx(model.predict_proba_one(result.example._asdict()))
+        assert result.model_id == model.version
+
+
+def test_a_side_input_swaps_the_model_file_while_it_runs(tmp_path):
+    paths = [str(tmp_path / name) for name in ("old", "new")]
+    old, new = saved(paths[0], RECORDS[:150]), saved(paths[1])
+
+    def score(records):
+        updates = (
+            records.pipeline
+            | beam.Create([0, 1])
+            | beam.Map(lambda n: TimestampedValue(ModelMetadata(paths[n], f"v{n}"), 150 * n))
+            | "Window updates" >> beam.WindowInto(FixedWindows(150))
+        )
+        windowed = records | beam.WindowInto(FixedWindows(150))
+        return windowed | Score(paths[0], updates=updates, id="id")
+
+    out = run(score, watermarked(chunks(RECORDS, 50), lag=0), STREAMING)
+    assert by_id(out.predictions) == scores(old, RECORDS[:150]) | scores(new, RECORDS[150:])
+    assert {(row.time >= 150, row.model_version) for row in out.predictions} == {
+        (False, old.version),
+        (True, new.version),
+    }
+    assert out.stamps["predictions"] == [row.time for row in out.predictions]
+
+
+@pytest.mark.parametrize("bounded", [True, False])
+def test_one_learner_publishes_and_each_event_gets_the_newest_older_model(bounded):
+    records = [features(r) | {k: r[k] for k in ("id", "time", "label")} for r in RECORDS]
+
+    def learn_and_score(records):
+        learned = records | ScoreAndLearn(
+            "online", id="id", time="time", publish_every=100, max_disorder=0
+        )
+        keyed = records | beam.Map(lambda record: record | {"shop": "any"})
+        return {"models": learned.models, **keyed | Score(models=learned.models, **FIELDS)}
+
+    if bounded:
+        out = run(learn_and_score, shuffled(records))
+    else:
+        stream = test_stream.TestStream().add_elements(list(map(stamped, records)))
+        out = run(learn_and_score, stream, STREAMING)
+    first, second, _ = (loads(row.data) for row in sorted(out.models, key=lambda row: row.labels))
+    expected = {str(n): {} for n in range(100)}
+    expected |= scores(first, records[100:200]) | scores(second, records[200:])
+    assert by_id(out.predictions) == expected
+    assert sum(row.model_version is None for row in out.predictions) == 100
+
+
+def test_an_event_with_no_time_gets_no_model_that_may_have_seen_it():
+    def learn_and_score(records):
+        return records | Score(models=(records | ScoreAndLearn("online")).models)
+
+    out = run(learn_and_score, RECORDS[:5])
+    assert (out.predictions, len(out.rejected)) == ([], 5)
+
+
+def test_a_path_or_models_is_needed():
+    with pytest.raises(ValueError, match="either a path"):
+        run(Score(), RECORDS)

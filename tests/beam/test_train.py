@@ -1,0 +1,110 @@
+import json
+
+import pytest
+
+from stream_boost.beam import Score, TrainOnWindows, train
+from stream_boost.estimators.frozen import fit_events
+from tests.beam.running import STREAMING, run, watermarked
+from tests.beam.streams import (
+    FIELDS,
+    by_id,
+    chunks,
+    events,
+    features,
+    jittered,
+    shuffled,
+    with_late_labels,
+)
+
+SMALL = {"n_models": 4, "max_depth": 2}
+
+
+def fitted(records, size, period, delay=0):
+    """Return {(shop, last label's time, labels): model} for every window that has a label."""
+    models = {}
+    for shop in {record["shop"] for record in records}:
+        for start in range(-size, 1000, period):
+            inside = [
+                r for r in records if r["shop"] == shop and 0 <= r["time"] + delay - start < size
+            ]
+            if inside:
+                last, labels = inside[-1]["time"] + delay, [r["label"] for r in inside]
+                model = fit_events(
+                    list(map(features, inside)), labels, last_label_time=last, **SMALL
+                )
+                models[shop, last, len(inside)] = model
+    return models
+
+
+def versions(rows):
+    return {(row.key, row.last_label_time, row.labels): row.version for row in rows}
+
+
+@pytest.mark.parametrize("delay", [0, 30])
+def test_each_window_is_the_batch_fit_and_no_model_scores_a_label_that_it_saw(delay):
+    labelled = events(400)
+
+    def train_and_score(records):
+        models = (records | TrainOnWindows(100, 50, **FIELDS, **SMALL)).models
+        return {"models": models, **records | Score(models=models, **FIELDS)}
+
+    out = run(train_and_score, shuffled(with_late_labels(labelled, delay) if delay else labelled))
+    expected = fitted(labelled, 100, 50, delay)
+    assert versions(out.models) == {name: model.version for name, model in expected.items()}
+    served = by_id(out.predictions)
+    for record in labelled:
+        older = [
+            name for name in expected if name[0] == record["shop"] and name[1] < record["time"]
+        ]
+        probabilities = expected[max(older)].predict_proba_one(features(record)) if older else {}
+        assert served[str(record["id"])] == pytest.approx(probabilities)
+
+
+def test_unbounded_input_gives_the_same_windows():
+    records = events(120)
+    source = watermarked(chunks(jittered(with_late_labels(records, 3), 8), 25), lag=8)
+    out = run(TrainOnWindows(60, 20, **FIELDS, **SMALL), source, STREAMING)
+    assert versions(out.models) == {n: m.version for n, m in fitted(records, 60, 20, 3).items()}
+
+
+def test_a_large_window_is_fitted_on_an_even_sample_whatever_the_order(monkeypatch):
+    samples = []
+
+    def watch(events, labels, **options):
+        samples.append([x["n"] for x in events])
+        return fit_events(events, labels, **options)
+
+    records = [{"time": n, "n": n, "label": n % 2} for n in range(2000)]
+    transform = TrainOnWindows(2000, time="time", max_rows=200, **SMALL)
+    monkeypatch.setattr(train, "fit_events", watch)
+    for order in (records, shuffled(records)):
+        (model,) = run(transform, order).models
+        assert (model.labels, model.last_label_time) == (2000, 1999)
+    assert samples[0] == samples[1]
+    assert len(samples[0]) == 200
+    assert 90 <= sum(n < 1000 for n in samples[0]) <= 110
+    assert 85 <= sum(n % 2 for n in samples[0]) <= 115
+
+
+def test_bad_records_are_rejected_once_and_spoil_no_window():
+    records = [record | {"label": int(record["label"] == "yes")} for record in events(100)]
+    good = records[50] | {"id": "bad", "time": 50.5}
+    bad = [good | {"label": "1"}, good | {"price": [1]}, records[7]]
+    out = run(TrainOnWindows(60, 20, **FIELDS, **SMALL), records + bad)
+    originals = [json.loads(row.original) for row in out.rejected]
+    assert len(originals) == 3
+    assert all(record in originals for record in bad)
+    assert versions(out.models) == {n: m.version for n, m in fitted(records, 60, 20).items()}
+
+
+@pytest.mark.parametrize(
+    "options", [{"size": 0}, {"size": 5, "period": 10}, {"size": 10**6, "period": 1}]
+)
+def test_bad_windows_are_refused(options):
+    with pytest.raises(ValueError, match="size must be"):
+        TrainOnWindows(**options)
+
+
+def test_a_misspelled_fit_option_is_refused():
+    with pytest.raises(TypeError, match="n_modles"):
+        TrainOnWindows(10, n_modles=3)
