@@ -81,20 +81,22 @@ class Window(Struct):
     fit: Fit | None
 
 
-class Online(Struct):
+class Member(Struct):
     share: float | None
 
 
 class Booster(Struct):
     importances: dict[str, float | None] = {}
     windows: list[Window] = []
-    online: Online | None = None
+    online: Member | None = None
+    linear: Member | None = None
 
     @property
     def shares(self) -> dict[str, float | None]:
         """Each member's share of the blend, by a name fit to show."""
         shares = {f"{window.size:,} rows": window.share for window in self.windows}
-        return shares | ({"online": self.online.share} if self.online else {})
+        others = {"online": self.online, "linear": self.linear}
+        return shares | {name: member.share for name, member in others.items() if member}
 
 
 class _Versioned(Struct):

@@ -5,8 +5,8 @@ const SERIES_TONES = ["blue", "amber", "teal", "violet", "pink", "grey"];
 function showBooster({ windows }, span, chosenSize) {
   byId("booster").hidden = !span.shares.length && !span.importances.length;
   if (byId("booster").hidden) return;
-  showSeries("blend", span, span.shares, true);
-  showSeries("importance", span, span.importances, false);
+  showSeries("blend", span, span.shares);
+  showSeries("importance", span, span.importances);
 
   const fitted = windows.filter(({ fit }) => fit);
   for (const part of document.querySelectorAll(".fit")) part.hidden = !fitted.length;
@@ -19,16 +19,18 @@ function showBooster({ windows }, span, chosenSize) {
   showSuspects(fit);
 }
 
-function showSeries(id, span, series, stacked) {
+function showSeries(id, span, series) {
   const tone = (position) => SERIES_TONES[position % SERIES_TONES.length];
   const traces = series.map(({ name, values }, position) => ({
-    ...lineTrace(span, values, name, tone(position), percent, { width: stacked ? 0 : 1.8 }),
-    ...(stacked && { stackgroup: "blend", stackgaps: "interpolate", fillcolor: `${colour(tone(position))}cc` }),
+    ...lineTrace(span, values, name, tone(position), percent, { width: 0 }),
+    stackgroup: "shares",
+    stackgaps: "interpolate",
+    fillcolor: `${colour(tone(position))}cc`,
   }));
   legend(id, series.map(({ name }, position) => [name, tone(position)]));
   draw(id, traces, {
     ...alongEvents(span, id),
-    yaxis: { tickformat: ".0%", rangemode: "tozero", ...(stacked && { range: [0, 1] }) },
+    yaxis: { tickformat: ".0%", range: [0, 1] },
     empty: "Nothing fitted yet",
   });
 }
@@ -59,9 +61,9 @@ function showEdges({ edges, training_error, bound }) {
     bound == null ? "." : `, against a bound of ${percent(bound)}.`);
 }
 
-function showSuspects({ suspects }) {
+function showSuspects({ suspects, rows }) {
   const row = ({ event, label, weight }) => element("tr", {},
-    ...[count(event + 1), shorten(label, 60), percent(weight)].map((text) => element("td", {}, text)));
+    ...[count(event + 1), shorten(label, 60), `${compact(Math.round(weight * rows * 10) / 10)} ×`].map((text) => element("td", {}, text)));
   fill("suspects", ...suspects.map(row));
-  fill("suspects-note", suspects.length ? "The rows that boosting weighs most. Labels count from 1, as learned." : "None in this fit.");
+  fill("suspects-note", suspects.length ? "Labels count from 1, in the order learned." : "None in this fit.");
 }

@@ -54,12 +54,12 @@ function tickTime({ rows, times }, row) {
 
 /** A line along the steps of a span. `name` may be users' text. */
 function lineTrace(span, values, name, tone, format, line = {}) {
-  const isSparse = values.filter((value) => value != null).length < 3;
+  const isAlone = (step) => values[step - 1] == null && values[step + 1] == null;
   return {
     x: span.rows,
     y: values,
-    mode: isSparse ? "lines+markers" : "lines",
-    connectgaps: true,
+    mode: "lines+markers",
+    marker: { size: values.map((_, step) => (isAlone(step) ? 5 : 0)), opacity: 1, line: { width: 0 } },
     line: { color: colour(tone), width: 1.5, ...line },
     hovertext: values.map((value) => `${plain(name)}: ${format(value)}`),
   };

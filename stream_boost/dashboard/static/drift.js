@@ -34,7 +34,7 @@ function showDrift(view, span, chosen, showAll) {
 
   const nFeatures = span.drift.filter((line) => line.kind === "feature").length;
   const hasRestless = lines.some((line) => line.cells.some(isRestless));
-  fill("drift-note", "Click a cell for its before and after. Dots are alarms.",
+  fill("drift-note", "Click a cell for its before and after. Dots are alarms; blanks had nothing to compare.",
     hasRestless ? " Grey rows move all the time." : "",
     view.features_omitted ? ` ${count(view.features_omitted)} calmer features are left out.` : "");
   Object.assign(byId("all-features"), {
@@ -87,9 +87,8 @@ function drawMap(span, lines, alarmCells, selectedLine, selectedStep) {
 
 function showDetail(line, cell) {
   const detail = cell?.detail ?? {};
-  const names = binNames(detail);
-  const sides = [["Before", "grey", detail.reference], ["After", "blue", detail.current]]
-    .filter(([, , shares]) => shares);
+  const { names, before, after } = histograms(detail);
+  const sides = [["Before", "grey", before], ["After", "blue", after]].filter(([, , shares]) => shares);
   const bars = sides.map(([caption, tone, shares]) => ({
     type: "bar",
     orientation: "h",
@@ -115,6 +114,20 @@ function showDetail(line, cell) {
   ];
   fill("detail-facts", ...facts.filter(([, value]) => value)
     .flatMap(([term, value]) => [element("dt", {}, term), element("dd", {}, value)]));
+}
+
+/** Shares of all the events, so that values which go missing show as a bin of their own. */
+function histograms(detail) {
+  const { reference, current, reference_missing, missing } = detail;
+  const names = reference || current ? binNames(detail) : [];
+  if (detail.kind === "empty" || (!missing && !reference_missing)) return { names, before: reference, after: current };
+  const withMissing = (shares, absent) =>
+    absent == null ? null : [...names.map((_, bin) => (shares?.[bin] ?? 0) * (1 - absent)), absent];
+  return {
+    names: [...names, "(missing)"],
+    before: withMissing(reference, reference_missing),
+    after: withMissing(current, missing),
+  };
 }
 
 function binNames({ kind, edges, categories = [] }) {

@@ -27,7 +27,7 @@ function showTiles({ now, totals, row, time, waiting, alarms }) {
   fill(
     "tiles",
     now.labels && now.row === row
-      ? accuracy(`Accuracy, last ${count(now.labels)} labels`, now)
+      ? accuracy(`Accuracy, last ${count(now.labels)}`, now)
       : tile("Estimated accuracy", percent(now.estimated_accuracy), `from confidence; ${measured}`),
     accuracy("Accuracy, whole run", totals),
     tile("Events", count(row), waiting > 0 ? `${count(waiting)} without a label` : moment(time) || "all labelled"),
@@ -46,7 +46,7 @@ function showPerformance(view, span, chosen) {
     .filter(([name]) => has(name));
   const traces = lines.map(([name, caption, tone, style]) =>
     lineTrace(span, span.scores[name], caption, tone, format,
-      { width: name === score ? 2.4 : 1.2, dash: style ? "dot" : "solid" }));
+      { width: name === score ? 2.4 : 1, dash: style ? "dot" : "solid" }));
   const alarms = view.alarms.filter((alarm) => alarm.row >= span.start);
   legend("performance", [...lines.map((line) => line.slice(1)), ...(alarms.length ? [["Alarm", "red"]] : [])]);
   draw("performance", [...traces.reverse(), ...(traces.length ? alarmTraces(alarms) : [])], {
@@ -86,7 +86,9 @@ function alarmTraces(alarms) {
 function showAlarms({ alarms, totals }) {
   const item = (alarm) => {
     const lasted = alarm.last_active - alarm.row;
-    const state = alarm.active ? "active" : lasted ? `over after about ${count(lasted)} events` : "over";
+    // A shift in the data is over when it settles at its new level, not only when it goes back.
+    const ending = alarm.kind === "concept" ? "over" : "settled";
+    const state = alarm.active ? "active" : lasted ? `${ending} after about ${count(lasted)} events` : ending;
     const heading = element("span", { className: "heading" },
       element("b", {}, alarm.kind),
       element("span", { className: `badge ${alarm.active ? "alarm" : ""}` }, state));
@@ -128,10 +130,10 @@ function showConfusion({ classes, confusion, labels }) {
     z: confusion.map((row) => row.map((cell) => cell / sum(row))),
     text: confusion.map((row) => row.map(count)),
     texttemplate: classes.length <= 10 ? "%{text}" : "",
-    textfont: { size: classes.length <= 4 ? 14 : 10 },
+    textfont: { size: classes.length <= 4 ? 14 : 10, color: colour("ink") },
     hovertext: confusion.map((row, i) => row.map((cell, j) =>
       `${plain(classes[i])} predicted as ${plain(classes[j])}: ${count(cell)}`)),
-    colorscale: [[0, colour("faint")], [1, colour("blue")]],
+    colorscale: [[0, colour("faint")], [1, colour("wash")]],
     zmin: 0, zmax: 1, xgap: 2, ygap: 2, showscale: false,
   };
   draw("confusion", classes.length ? [matrix] : [], {
