@@ -13,6 +13,7 @@ from stream_boost.core.threads import Threads
 
 MISSING_BIN = 0
 NO_BIN = -1
+_BLOCK = 64
 
 
 class Bins(NamedTuple):
@@ -31,12 +32,18 @@ class Binned(NamedTuple):
     cells: np.ndarray
 
 
+class _Scratch(NamedTuple):
+    values: np.ndarray  # (block, slots)
+    below: np.ndarray
+
+
 def bin_rows(
     rows: Rows, projection: Projection, max_bins: int, exact: bool, threads: Threads
 ) -> Generator[int, None, tuple[Bins, Binned]]:
     """Bin the rows in stages, yielding the work that each took."""
     n_rows, n_slots = rows.n_rows, len(projection.columns)
-    n_sampled = n_rows if exact else min(n_rows, tuning.ROWS_PER_BIN * max_bins)
+    # The extra eight keep the sample's lines from all falling on one cache set.
+    n_sampled = n_rows if exact else min(n_rows, tuning.ROWS_PER_BIN * max_bins + 8)
     sample = np.empty((n_slots, n_sampled))
     _spread_sample(projection, rows, np.empty(n_slots), sample)
     sample.sort(axis=1)
@@ -49,14 +56,21 @@ def bin_rows(
     del sample
     yield n_sampled
 
-    matrix, starts = np.empty((n_rows, n_slots), np.uint8), np.zeros(n_rows + 1, np.int64)
-    threads.over(
-        n_rows, lambda a, b: _bin(projection, rows, a, b, bins, np.empty(n_slots), matrix, starts)
+    binned = Binned(
+        np.empty((n_rows, n_slots), np.uint8),
+        np.zeros(n_rows + 1, np.int64),
+        np.empty(0, np.uint32),
     )
+
+    def bin_block(start: int, stop: int) -> None:
+        scratch = _Scratch(np.empty((_BLOCK, n_slots)), np.empty(_BLOCK, np.uint32))
+        _bin(projection, rows, start, stop, bins, scratch, binned)
+
+    threads.over(n_rows, bin_block)
     yield n_rows
 
-    starts = starts.cumsum()
-    binned = Binned(matrix, starts, np.empty(starts[-1], np.uint32))
+    starts = binned.starts.cumsum()
+    binned = Binned(binned.matrix, starts, np.empty(starts[-1], np.uint32))
     threads.over(n_rows, lambda a, b: _list_cells(bins, binned, a, b))
     return bins, binned
 
@@ -111,25 +125,32 @@ def _bin(
     start: int,
     stop: int,
     bins: Bins,
-    view: np.ndarray,
-    matrix: np.ndarray,
-    lengths: np.ndarray,
+    scratch: _Scratch,
+    binned: Binned,
 ) -> None:
-    for row in range(start, stop):
-        project(projection, rows, row, view)
-        uncommon = 0
-        for slot in range(len(view)):
-            value = view[slot]
-            # A binary search with no branch on the data, which would be mispredicted half the time.
-            below, remaining = 0, bins.first_cell[slot + 1] - bins.first_cell[slot] - 1
+    """Fill in the matrix, and leave each row's number of uncommon bins in the next row's start."""
+    for first in range(start, stop, _BLOCK):
+        size = _BLOCK if first + _BLOCK < stop else stop - first
+        for at in range(size):
+            project(projection, rows, first + at, scratch.values[at])
+        for slot in range(len(bins.common)):
+            # The rows take each step of a binary search together. None waits for its own last
+            # step, and there is no branch on the data to be mispredicted.
+            edges, below = bins.edges[slot], scratch.below
+            for at in range(size):
+                below[at] = 0
+            remaining = bins.first_cell[slot + 1] - bins.first_cell[slot] - 1
             while remaining > 1:
                 half = remaining >> 1
-                below += half * (value > bins.edges[slot, np.uint64(below + half - 1)])
+                middle_edges = edges[half - 1 :]
+                for at in range(size):
+                    below[at] += half * (scratch.values[at, slot] > middle_edges[below[at]])
                 remaining -= half
-            found = below + (value == value)
-            matrix[row, slot] = found
-            uncommon += found != bins.common[slot]
-        lengths[row + 1] = uncommon
+            matrix, lengths = binned.matrix[first:], binned.starts[first + 1 :]
+            for at in range(size):
+                value = scratch.values[at, slot]
+                found = matrix[at, slot] = below[at] + (value == value)
+                lengths[at] += found != bins.common[slot]
 
 
 @kernel

@@ -57,16 +57,15 @@ class Buffer:
 
     def make_room(self, needed: np.ndarray, incoming: Rows) -> None:
         """Keep only the rows at the `needed` positions, with room for `incoming` and some more."""
-        held = np.array([len(needed), *self._entries_of(needed)])
-        n_values = int(incoming.spans[:, 2].sum())
-        spare = (held * tuning.BUFFER_SLACK).astype(int) + tuning.BUFFER_SPARE_ROWS * np.array(
-            [1, 0, n_values // incoming.n_rows]
+        held, lengths = self._size_of(needed), incoming.spans[:, 2]
+        spare_rows = max(
+            min(len(needed), tuning.BUFFER_SPARE_ROWS), len(needed) * tuning.BUFFER_SLACK
         )
-        spare[_COLUMNS] += self.store.used[_COLUMNS] * spare[_ROWS] // max(len(self), 1)
-        self.store = self._copy(needed, held + spare + (incoming.n_rows, n_values, n_values))
+        spare = (held * ((spare_rows + 8) / max(len(needed), 1))).astype(int)
+        self.store = self._copy(needed, held + spare + (len(lengths), lengths.sum(), lengths.sum()))
 
     def to_state(self, needed: np.ndarray) -> State:
-        store = self._copy(needed, np.array([len(needed), *self._entries_of(needed)]))
+        store = self._copy(needed, self._size_of(needed))
         return {
             "spans": store.rows.spans,
             "columns": store.rows.columns[: store.used[_COLUMNS]],
@@ -102,11 +101,12 @@ class Buffer:
             chances,
         )
 
-    def _entries_of(self, positions: np.ndarray) -> tuple[int, int]:
-        """At most how many columns, and how many values, these rows take."""
-        spans = self.store.rows.spans[positions]
-        starts_a_run = np.diff(spans[:, 0], prepend=-1) | np.diff(spans[:, 2], prepend=-1) != 0
-        return int(spans[starts_a_run, 2].sum()), int(spans[:, 2].sum())
+    def _size_of(self, positions: np.ndarray) -> np.ndarray:
+        """The rows, columns and values that a copy needs, with room to lay out one more row."""
+        columns_at, _, lengths = self.store.rows.spans[positions].T
+        starts_a_run = np.diff(columns_at, prepend=-1) | np.diff(lengths, prepend=-1) != 0
+        n_columns = lengths[starts_a_run].sum() + lengths.max(initial=0)
+        return np.array([len(positions), n_columns, lengths.sum()])
 
     def _copy(self, positions: np.ndarray, capacity: np.ndarray) -> Store:
         store = Store.empty(*capacity)
@@ -151,23 +151,24 @@ def _append_row(store: Store, source: Rows, row: int) -> None:
     """Copy the values that are present. Their columns are shared with the last row, if the same."""
     spans, used = store.rows.spans, store.used
     at, (columns, values) = used[_ROWS], entries(source, row)
-    last_start, last_length = (spans[at - 1, 0], spans[at - 1, 2]) if at else (0, 0)
-    length, same = 0, True
+    new_columns, new_values = (
+        store.rows.columns[used[_COLUMNS] :],
+        store.rows.values[used[_VALUES] :],
+    )
+    length = np.uint64(0)
     for entry in range(len(columns)):
         if values[entry] == values[entry]:
-            store.rows.values[used[_VALUES] + length] = values[entry]
-            same = (
-                same
-                and length < last_length
-                and store.rows.columns[last_start + length] == columns[entry]
-            )
-            length += 1
-    spans[at, 0], spans[at, 1], spans[at, 2] = last_start, used[_VALUES], length
+            new_columns[length], new_values[length] = columns[entry], values[entry]
+            length += np.uint64(1)
+    spans[at, 0], spans[at, 1], spans[at, 2] = used[_COLUMNS], used[_VALUES], length
+    differences = 1
+    if at and spans[at - 1, 2] == spans[at, 2]:
+        last_columns, differences = entries(store.rows, at - 1)[0], 0
+        for entry in range(len(last_columns)):
+            differences += last_columns[entry] != new_columns[entry]
+    if differences:
+        used[_COLUMNS] += spans[at, 2]
+    else:
+        spans[at, 0] = spans[at - 1, 0]
     used[_ROWS] += 1
-    used[_VALUES] += length
-    if not (same and length == last_length):
-        spans[at, 0] = used[_COLUMNS]
-        for entry in range(len(columns)):
-            if values[entry] == values[entry]:
-                store.rows.columns[used[_COLUMNS]] = columns[entry]
-                used[_COLUMNS] += 1
+    used[_VALUES] += spans[at, 2]

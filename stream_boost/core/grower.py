@@ -18,6 +18,7 @@ _BRANCH = np.dtype([(field, np.int64) for field in ("node", "start", "stop", "de
 class Limits(NamedTuple):
     max_depth: int
     min_rows: int  # to split a node
+    min_weight: float  # of a leaf, where all rows weigh 1
     slots_tried: int  # at each node
     by_error: bool
 
@@ -180,6 +181,7 @@ def _open_scan(work: Workspace, at: int, limits: Limits, rounding: float) -> Sca
         work.totals[at],
         work.classes[:n_classes],
         total,
+        limits.min_weight + rounding,
         rounding,
         limits.by_error,
         work.scratch,

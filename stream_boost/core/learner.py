@@ -35,6 +35,7 @@ class TreeLearner:
         self._limits = Limits(
             max_depth=settings.max_depth,
             min_rows=2 if settings.max_samples is None else tuning.SAMPLED_SPLIT_ROWS,
+            min_weight=float(settings.min_leaf_weight),
             slots_tried=max(1, round(settings.max_features * n_slots)),
             by_error=settings.algorithm == "discrete" and settings.max_depth == 1,
         )

@@ -28,6 +28,7 @@ class Settings:
     max_features: float  # the share of slots tried at each node
     max_samples: int | None  # about how many rows a split search may see; None is all, exactly
     seed: int = 0
+    min_leaf_weight: float = 0.0  # a share of the boosting weight
 
     def __post_init__(self) -> None:
         check.require(self.algorithm in ALGORITHMS, "algorithm")
@@ -36,6 +37,7 @@ class Settings:
         check.number(self.learning_rate, "learning_rate", 0, MAX_RATE)
         check.integer(self.max_bins, "max_bins", 2, MAX_BINS)
         check.number(self.max_features, "max_features", 0, 1)
+        check.number(self.min_leaf_weight, "min_leaf_weight", 0, 0.5)
         check.integer(1 if self.max_samples is None else self.max_samples, "max_samples", 1)
         check.integer(self.seed, "seed", 0, 2**63 - 1)
 

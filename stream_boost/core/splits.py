@@ -18,6 +18,7 @@ class Scan(NamedTuple):
     totals: np.ndarray  # by class
     classes: np.ndarray  # those that have rows here
     total: float
+    lightest: float  # a side must weigh more than this
     tie: float  # weights and scores this close are equal, and the earlier cut wins
     by_error: bool
     scratch: np.ndarray  # (3, bins)
@@ -87,7 +88,7 @@ def _improved(scan: Scan, left_weight: float, left: float, right: float, best: f
     else:  # over a common denominator, so that only a winner pays for a division
         score, scale = left * right_weight + right * left_weight, left_weight * right_weight
     wins = score > (best + scan.tie) * scale
-    if wins and left_weight > scan.tie and right_weight > scan.tie:
+    if wins and left_weight > scan.lightest and right_weight > scan.lightest:
         return score / scale
     return best
 

@@ -10,8 +10,8 @@ CATEGORY_ROWS = 10  # up to this many: detail against leaking the labels of rare
 CATEGORY_SMOOTHING = 10.0  # rows of the overall label rate, added to each category's
 
 # Sampled fits
-ROWS_PER_BIN = 32  # sorted to place the bins' edges: even bins against time
-SAMPLED_SHARE = 0.5  # of the rows, for each split search: the best split against time and variety
+ROWS_PER_BIN = 12  # sorted to place the bins' edges: even bins against time
+SAMPLED_SHARE = 0.3  # of the rows, for each split search: the best split against time and variety
 BATCH_SAMPLES = 32_768  # and no more than this in the batch estimator, by default
 UNSAMPLED_ROWS = 64  # so few that sampling would save nothing
 SAMPLED_SPLIT_ROWS = 4  # a node with fewer is a leaf
@@ -23,26 +23,44 @@ LARGEST_NEWTON_STEP = 4.0  # in log-odds, where the curvature is too flat to tru
 # Windows
 REFRESH_RATES = (0.05, 0.5, 4.0)  # for steady, drifting and bursty streams
 REFRESH_INFLUENCE = 8.0  # a heavier event steps no further: its weight against overshooting
-GROWTH = 0.25  # a filling window refits when it has grown, or aged, by this share
+GROWTH = 0.5  # a filling window refits when it has grown by this share
+YOUNG_ROUNDS = 0.3  # its rounds grow as this power of how full it is: early accuracy against time
+YOUNG_ROWS_PER_BIN = 32  # and its bins with its rows,
+YOUNG_BINS = 16  # from this many
+AGED_SHARE = 0.25  # a window with a greatest age refits when this share of its fit is too old
 SHORTEST_REFIT_WAIT = 4  # events
 REFIT_ROWS_PER_EVENT = 4096  # a fresh fit sooner against a longer pause
 DRIFT_ROWS = 32  # kept after a drift, if the detector cannot say when it began
 SURPRISE_ALWAYS_KEPT = 0.03  # 1 − p(label); below it, the long window keeps events by chance,
 LEAST_KEPT = 0.08  # but no less than this: a longer memory of rare classes against noisier weights
 BUFFER_SLACK = 0.125  # room to append: memory against copying
-BUFFER_SPARE_ROWS = 64
+BUFFER_SPARE_ROWS = 2048  # a small buffer doubles instead
 
 # The default model's windows: one follows the moment, one the recent past, one remembers.
 WINDOWS = (
-    WindowPlan(256, 128, Settings("logistic", 8, 4, 0.4, 32, 0.6, 4096), REFRESH_RATES, 0.5, 8),
-    WindowPlan(2048, 512, Settings("logistic", 16, 5, 0.4, 64, 0.6, 4096), REFRESH_RATES, 0.5, 32),
     WindowPlan(
-        16384,
-        4096,
-        Settings("logistic", 48, 6, 0.3, 64, 0.6, 2048),
-        REFRESH_RATES,
-        1.0,
-        256,
+        size=256,
+        refit_every=256,
+        settings=Settings("logistic", 8, 4, 0.4, max_bins=16, max_features=0.6, max_samples=4096),
+        rates=REFRESH_RATES,
+        half_life=0.5,
+        first_fit=8,
+    ),
+    WindowPlan(
+        size=2048,
+        refit_every=1024,
+        settings=Settings("logistic", 16, 5, 0.4, max_bins=64, max_features=0.6, max_samples=4096),
+        rates=REFRESH_RATES,
+        half_life=0.5,
+        first_fit=256,
+    ),
+    WindowPlan(
+        size=16_384,
+        refit_every=4096,
+        settings=Settings("logistic", 48, 6, 0.3, max_bins=64, max_features=0.6, max_samples=2048),
+        rates=REFRESH_RATES,
+        half_life=1.0,
+        first_fit=1536,
         thinned=True,
     ),
 )

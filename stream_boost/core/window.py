@@ -5,7 +5,8 @@ by count, so the same events always give the same model, and a saved model only 
 the range and the step that it reached.
 """
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from stream_boost.core.buffer import Buffer
 from stream_boost.core.chunk import LEARN, SCORE, Chunk
 from stream_boost.core.ensemble import Ensemble
 from stream_boost.core.fitting import Dataset, Steps, fit_forest
-from stream_boost.core.plans import WindowPlan
+from stream_boost.core.plans import Settings, WindowPlan
 from stream_boost.core.refresh import RefreshedForest
 from stream_boost.core.rows import Sizes
 from stream_boost.core.state import State
@@ -104,7 +105,7 @@ class Window:
         if len(rows):
             self._refit = _Refit(first, now)
             if plan.max_age is not None:
-                oldest_to_keep = rows[int(len(rows) * tuning.GROWTH)]
+                oldest_to_keep = rows[int(len(rows) * tuning.AGED_SHARE)]
                 self.stale_after = float(buffer.store.times[oldest_to_keep]) + plan.max_age
 
     def _advance(self, refit: _Refit, buffer: Buffer, now: int, sizes: Sizes) -> None:
@@ -141,7 +142,7 @@ class Window:
             weights,
             sizes._replace(classes=len(classes)),
         )
-        ensemble, rounds, rule = yield from fit_forest(data, plan.settings)
+        ensemble, rounds, rule = yield from fit_forest(data, _settings_for(plan, len(rows)))
         summary = summarise(data, rounds, rule, store.serials[rows], classes)
         return ensemble, classes, {**summary, "at_event": refit.stop}
 
@@ -155,6 +156,16 @@ class Window:
             chunk.labels[:] = buffer.store.labels[missed]
             chunk.influence[:] = _relative(buffer.store.weights[missed])
             self.forest.run(chunk, 0, len(missed), SCORE | LEARN)
+
+
+def _settings_for(plan: WindowPlan, n_rows: int) -> Settings:
+    """A window that is still filling has less to learn from, and gets a smaller fit."""
+    settings = plan.settings
+    if n_rows >= plan.size:
+        return settings
+    rounds = math.ceil(settings.n_rounds * (n_rows / plan.size) ** tuning.YOUNG_ROUNDS)
+    bins = max(tuning.YOUNG_BINS, n_rows // tuning.YOUNG_ROWS_PER_BIN)
+    return replace(settings, n_rounds=rounds, max_bins=min(settings.max_bins, bins))
 
 
 def _relative(weights: np.ndarray) -> np.ndarray:

@@ -15,6 +15,8 @@ def is_frame(data: Any) -> bool:
 
 def read_frame(X: Any, nominal: frozenset[Hashable], names: Sequence[Hashable] = ()) -> Table:
     """`names` stand in for the frame's own."""
+    if isinstance(X, Table):
+        return X
     frame = _wrap(X)
     columns = [
         read_column(name, _values(series, name in nominal), name in nominal)
@@ -68,8 +70,9 @@ def _wrap(X: Any) -> nw.DataFrame[Any]:
 
 def _values(series: nw.Series[Any], nominal: bool) -> np.ndarray | list[Any]:
     dtype = series.dtype
-    if (dtype.is_float() or dtype.is_integer()) and not nominal:
+    is_plain = dtype.is_float() or dtype.is_integer() or dtype in (nw.Boolean, nw.Datetime, nw.Duration)
+    if is_plain and not nominal:
         numbers = series.to_numpy()
-        if numbers.dtype.kind in "fiu":
+        if numbers.dtype.kind in "fiubmM":
             return numbers
     return series.to_list()

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_boost.core.rows import UNKNOWN_CATEGORY, Rows
-from stream_boost.encoding.values import MISSING, interpret
+from stream_boost.encoding.values import MISSING, interpret, numpy_seconds
 from stream_boost.encoding.vocabulary import Vocabulary, check_width, name_order
 
 _PLAIN_NUMBERS = frozenset({float, int, bool, type(None), np.float64})
@@ -94,6 +94,8 @@ def read_column(name: Hashable, values: Sequence[Any] | np.ndarray, nominal: boo
     if isinstance(values, np.ndarray):
         if values.dtype.kind in "fiub" and not nominal:
             return Column(name, values.astype(np.float64, copy=False), [], None)
+        if values.dtype.kind in "mM" and not nominal:
+            return Column(name, numpy_seconds(values), [], None)
         values = list(values) if values.dtype.kind in "mM" else values.tolist()
     kinds = set(map(type, values))
     if kinds <= _PLAIN_NUMBERS and not nominal:

@@ -18,8 +18,8 @@ _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)", r
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _WORDS = {"": MISSING, "true": 1.0, "false": 0.0}
 _LONGEST_NUMBER = 64  # characters; longer text is a category, and stays out of the cache
-_SECOND = np.timedelta64(1, "s")
-_EPOCH = np.datetime64(0, "s")
+_EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
+_MICROSECOND = dt.timedelta(microseconds=1)
 
 
 def interpret(name: Hashable, value: Any, nominal: bool = False) -> float | str:
@@ -52,6 +52,13 @@ def seconds(name: str, value: Any) -> float:
     return number
 
 
+def numpy_seconds(times: Any) -> Any:
+    """numpy's times or durations, one or an array, to the microsecond as Python's own are."""
+    if times.dtype.kind == "M":
+        times = times.astype("datetime64[us]") - np.datetime64(0, "us")
+    return times.astype("timedelta64[us]") / np.timedelta64(1, "s")
+
+
 @functools.lru_cache(maxsize=4096)
 def _read_text(text: str) -> float | str:
     bare = text.strip()
@@ -69,10 +76,8 @@ def _read_number(name: Hashable, value: Any) -> float:
     # pandas' markers are known by name, so that pandas need not be installed.
     if value is None or type(value).__name__ in ("NAType", "NaTType"):
         return MISSING
-    if isinstance(value, np.datetime64):
-        return float((value - _EPOCH) / _SECOND)
-    if isinstance(value, np.timedelta64):
-        return float(value / _SECOND)
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return float(numpy_seconds(value))
     if isinstance(value, float | int | np.bool_ | Decimal | numbers.Real):
         try:
             return float(value)
@@ -83,7 +88,7 @@ def _read_number(name: Hashable, value: Any) -> float:
     if isinstance(value, dt.date):
         return _timestamp(dt.datetime.combine(value, dt.time()))
     if isinstance(value, dt.timedelta):
-        return value.total_seconds()
+        return value // _MICROSECOND / 1e6
     raise TypeError(
         f"feature {name!r} has a value of type {type(value).__name__}; "
         "the argument must be a string, a number, a time or None"
@@ -91,4 +96,5 @@ def _read_number(name: Hashable, value: Any) -> float:
 
 
 def _timestamp(moment: dt.datetime) -> float:
-    return (moment if moment.tzinfo else moment.replace(tzinfo=dt.UTC)).timestamp()
+    moment = moment if moment.tzinfo else moment.replace(tzinfo=dt.UTC)
+    return (moment - _EPOCH) // _MICROSECOND / 1e6

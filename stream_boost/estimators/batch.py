@@ -51,6 +51,8 @@ class AdaBoostClassifier(Saveable, ClassifierMixin, BaseEstimator):
         "logistic" (bounded weights, for noisy labels).
     max_depth, max_bins
         Of our trees. Splits are exact for a feature with no more distinct values than bins.
+    min_weight_fraction_leaf
+        The least share of a round's weight that a leaf may hold.
     max_features
         The share of features tried at each split.
     max_samples
@@ -96,6 +98,7 @@ class AdaBoostClassifier(Saveable, ClassifierMixin, BaseEstimator):
         algorithm: str = "discrete",
         max_depth: int = 1,
         max_bins: int = 255,
+        min_weight_fraction_leaf: float = 0.0,
         max_features: float = 1.0,
         max_samples: int | str | None = "auto",
         categorical_features: Any = None,
@@ -112,6 +115,7 @@ class AdaBoostClassifier(Saveable, ClassifierMixin, BaseEstimator):
         self.algorithm = algorithm
         self.max_depth = max_depth
         self.max_bins = max_bins
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
         self.max_features = max_features
         self.max_samples = max_samples
         self.categorical_features = categorical_features
@@ -249,6 +253,7 @@ class AdaBoostClassifier(Saveable, ClassifierMixin, BaseEstimator):
             self.max_features,
             max_samples,
             parameters.seed_or_random("random_state", seed),
+            self.min_weight_fraction_leaf,
         )
 
     def _threads(self) -> Threads:

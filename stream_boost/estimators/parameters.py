@@ -77,6 +77,7 @@ def fit_settings(
     max_features: Any,
     max_samples: Any,
     seed: int,
+    min_leaf_weight: Any = 0,
 ) -> plans.Settings:
     return plans.Settings(
         one_of("algorithm", algorithm, plans.ALGORITHMS),
@@ -87,4 +88,5 @@ def fit_settings(
         positive("max_features", max_features, 1),
         None if max_samples is None else whole("max_samples", max_samples, 1),
         seed,
+        min_leaf_weight and positive("min_weight_fraction_leaf", min_leaf_weight, 0.5),
     )
