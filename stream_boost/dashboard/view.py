@@ -27,6 +27,8 @@ def list_keys(history: History) -> list[tuple[str, str]]:
 def view(history: KeyHistory) -> View:
     recent = history.recent()
     latest = recent[-1]
+    labelled, now = _latest_labelled(recent)
+    estimate = next((s.estimated_accuracy for s in reversed(recent) if s.events), None)
     spans = {"whole": _span(history.timeline)}
     if history.timeline.width > 1:
         detailed = Timeline()
@@ -35,31 +37,35 @@ def view(history: KeyHistory) -> View:
         spans["recent"] = _span(detailed)
     return {
         "key": history.name,
-        "health": health(history, latest),
+        "health": health(history, latest, now),
         "row": latest.row,
         "time": latest.time,
         "waiting": latest.waiting,
         "totals": latest.totals,
         "features_omitted": latest.features_omitted,
         "restarted_at": history.restarted_at,
-        "now": _now(recent),
+        "now": _pooled(labelled, now) | {"estimated_accuracy": estimate},
         "alarms": _alarms(history, latest),
         "windows": next((s.booster.windows for s in reversed(recent) if s.booster), []),
         "spans": spans,
     }
 
 
-def _now(recent: list[Snapshot]) -> View:
+def _latest_labelled(recent: list[Snapshot]) -> tuple[list[Snapshot], Step]:
+    """The snapshots that hold the latest labels, newest first, and the same merged."""
+    labelled, step = [], Step(start=0)
+    for snapshot in reversed(recent):
+        if snapshot.performance.labels and step.labels < RECENT_LABELS:
+            labelled.append(snapshot)
+            step.add(snapshot)
+    return labelled, step
+
+
+def _pooled(labelled: list[Snapshot], step: Step) -> View:
     """Scores, calibration and confusion over the latest labels."""
-    step = Step(start=0)
     calibration: dict[int, tuple[float, float, int]] = {}
     confusion: Counter[tuple[str, str]] = Counter()
-    for snapshot in reversed(recent):
-        if step.labels >= RECENT_LABELS:
-            break
-        if not snapshot.performance.labels:
-            continue
-        step.add(snapshot)
+    for snapshot in labelled:
         for confidence, accuracy, count in snapshot.performance.calibration or []:
             tenth = int(min(max(confidence, 0) * 10, 9))
             sure, right, seen = calibration.get(tenth, (0.0, 0.0, 0))
@@ -72,9 +78,6 @@ def _now(recent: list[Snapshot]) -> View:
         "labels": step.labels,
         "row": step.row,
         **{score: step.mean(score) for score in SCORES},
-        "estimated_accuracy": next(
-            (s.estimated_accuracy for s in reversed(recent) if s.events), None
-        ),
         "calibration": [
             (sure / seen, right / seen, seen)
             for _, (sure, right, seen) in sorted(calibration.items())

@@ -44,6 +44,17 @@ def test_a_model_with_no_labels_is_not_called_healthy():
     assert (page["now"]["accuracy"], page["now"]["estimated_accuracy"]) == (None, 0.92)
 
 
+def test_a_model_below_a_baseline_is_not_called_healthy():
+    def health(accuracy, length):
+        return shown(history_of(snapshot(n, accuracy=accuracy) for n in range(length)))["health"]
+
+    assert health(0.55, 30)["text"] == (
+        "No alarm is active, but accuracy over the last 2,000 labels is 55.0%, "
+        "below the majority baseline's 60.0%."
+    )
+    assert health(0.59, 30)["headline"] == health(0.55, 3)["headline"] == "Healthy"
+
+
 def test_the_latest_labels_are_pooled_by_class_name_and_confidence():
     three_classes = {
         "labels": 300,

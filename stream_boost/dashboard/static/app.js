@@ -22,9 +22,9 @@ function showHealth() {
   // Old good news must not pass for the present.
   const lastKnown = view ? ` Last known: ${view.health.headline.toLowerCase()}. ${view.health.text}` : "";
   if (offline) {
-    health = { status: "warming_up", headline: "Offline", text: `The server does not answer.${lastKnown}` };
-  } else if (age > STALE_SECONDS && health.status === "ok") {
-    health = { status: "warming_up", headline: "Quiet", text: `The last snapshot came ${ago(age)}.${lastKnown}` };
+    health = { status: "caution", headline: "Offline", text: `The server does not answer.${lastKnown}` };
+  } else if (age > STALE_SECONDS && health.status !== "alarm") {
+    health = { status: "caution", headline: "Quiet", text: `The last snapshot came ${ago(age)}.${lastKnown}` };
   }
   byId("health").className = health.status ?? "";
   fill("health", element("strong", {}, health.headline), " ", health.text);
@@ -38,7 +38,7 @@ function showHealth() {
   fill("notices", ...remarks.filter(Boolean).map((text) => element("li", {}, text)));
   Object.assign(byId("freshness"), {
     hidden: age == null || offline,
-    className: age > STALE_SECONDS ? "warming_up" : "ok",
+    className: age > STALE_SECONDS ? "caution" : "ok",
     textContent: `Updated ${ago(age ?? 0)}`,
   });
 }
@@ -62,9 +62,9 @@ function showAll() {
   const span = view.spans[spanName];
   tabs("spans", "span", view.spans.recent ? [["whole", "Whole run"], ["recent", "Recent"]] : [], spanName);
   showTiles(view);
+  showDrift(view, span, choices.cell, choices.allFeatures); // first: it sets the next one's margin
   showPerformance(view, span, choices.score);
   showAlarms(view);
-  showDrift(view, span, choices.cell, choices.allFeatures);
   showCalibration(view.now);
   showConfusion(view.now);
   showBooster(view, span, choices.window);

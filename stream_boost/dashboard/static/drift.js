@@ -2,7 +2,7 @@
 
 const FEATURES_AT_FIRST = 12;
 const OUTPUTS = { prediction: "Predictions", label: "Labels" };
-const STATE_TONES = { drifted: "alarm", steady: "ok", warming_up: "warming_up" };
+const STATE_TONES = { drifted: "alarm", steady: "ok", warming_up: "caution" };
 
 const captionOf = (line) => OUTPUTS[line.kind] ?? line.name;
 const isLineOf = (cell) => (line) => line.kind === cell.kind && line.name === cell.name;
@@ -65,6 +65,7 @@ function drawMap(span, lines, alarmCells, selectedLine, selectedStep) {
     y: marked.map((cell) => lines.findIndex(isLineOf(cell))),
     mode: "markers",
     marker: { size: 7, color: colour("ink"), line: { color: colour("card"), width: 1 } },
+    cliponaxis: false,
     hoverinfo: "skip",
   };
   const outline = {
