@@ -7,14 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from stream_boost.monitor.columns import (
-    Columns,
-    Event,
-    Piece,
-    join_columns,
-    plain,
-    read_events,
-)
+from stream_boost.monitor.columns import Columns, as_values, join_columns
+from stream_boost.monitor.reading import Event, Piece, plain, read_events
 
 
 class Backlog:
@@ -57,5 +51,5 @@ class Backlog:
 def _as_events(size: int, piece: Piece) -> list[Event]:
     if isinstance(piece, list):
         return piece
-    values = {name: column.tolist() for name, column in piece.items()}
+    values = {name: as_values(column) for name, column in piece.items()}
     return [{name: column[row] for name, column in values.items()} for row in range(size)]

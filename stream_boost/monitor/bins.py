@@ -1,8 +1,5 @@
 """Chooses a feature's bins from one block of its values."""
 
-from collections import Counter
-from typing import Any
-
 import numpy as np
 
 NUMERIC_BINS = 10
@@ -33,7 +30,7 @@ def shorten(edges: np.ndarray) -> list[float]:
     return edges.tolist()
 
 
-def top_categories(values: list[Any]) -> list[Any]:
-    counts = Counter(value for value in values if value == value)
-    top = counts.most_common(TOP_CATEGORIES)
-    return [category for category, count in top if count >= LEAST_CATEGORY_COUNT]
+def top_categories(texts: list[str], which: np.ndarray) -> list[str]:
+    counts = np.bincount(which[which >= 0])
+    top = np.argsort(-counts, kind="stable")[:TOP_CATEGORIES]
+    return [texts[place] for place in top if counts[place] >= LEAST_CATEGORY_COUNT]

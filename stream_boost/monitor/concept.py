@@ -1,6 +1,5 @@
 """Watches for concept drift: a rise in the errors of the live model, or of a frozen one."""
 
-from collections.abc import Hashable
 from dataclasses import asdict
 from typing import Any
 
@@ -18,10 +17,10 @@ TOLERATED_RISE = 0.1
 
 
 class ConceptWatch:
-    def __init__(self, nominal: frozenset[Hashable]) -> None:
+    def __init__(self) -> None:
         self.live = ErrorTest()
         self.frozen = ErrorTest()
-        self.witness = Witness(nominal)
+        self.witness = Witness()
         self.frozen_accuracy: float | None = None
         self.error_to_regain: float | None = None  # while an alarm is active
         self.steps_since_alarm = PATIENCE_STEPS

@@ -8,7 +8,6 @@ import numpy as np
 
 from stream_boost import storage
 from stream_boost.monitor.alarms import Alarm
-from stream_boost.monitor.columns import Event, Piece, plain, read_frame, read_time, read_times
 from stream_boost.monitor.outcomes import (
     NONE,
     as_list,
@@ -16,6 +15,7 @@ from stream_boost.monitor.outcomes import (
     checked_matrix,
     follow_labels,
 )
+from stream_boost.monitor.reading import Event, Piece, plain, read_frame, read_time, read_times
 from stream_boost.monitor.recorder import Entry, Recorder, Served
 from stream_boost.monitor.snapshot import Snapshot, booster_panel
 from stream_boost.serving.join import MAX_WAITING, DuplicateError, LabelJoin
@@ -229,7 +229,7 @@ class DriftMonitor:
         """Return the classes that an event brings in, or raise if it is unsound."""
         check_probabilities(probabilities)
         classes = self._recorder.classes
-        if probabilities.keys() <= classes.codes.keys() and (y is None or y in classes.codes):
+        if classes.known.issuperset(probabilities) and (y is None or y in classes.known):
             return []
         served = [label for label, probability in probabilities.items() if probability > 0]
         return classes.check(served if y is None else [*served, y])

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from stream_boost.encoding.tables import Column
 from stream_boost.monitor.alarms import Finding
 from stream_boost.monitor.bins import numeric_edges, shorten, top_categories
-from stream_boost.monitor.columns import split_column
+from stream_boost.monitor.columns import as_categories, spell
 from stream_boost.monitor.extent import Extent
 from stream_boost.monitor.shift import Shift, ShiftTest
 from stream_boost.monitor.snapshot import shares
@@ -27,22 +28,22 @@ class FeatureWatch:
     kind: str = "empty"
     edges: np.ndarray = field(default_factory=lambda: np.empty(0))
     shown_edges: list[float] = field(default_factory=list)
-    categories: list[Any] = field(default_factory=list)
-    known: dict[Any, None] = field(default_factory=dict)
+    categories: list[str] = field(default_factory=list)
+    known: dict[str, None] = field(default_factory=dict)
     new_categories: int = 0
     values: ShiftTest = field(default_factory=ShiftTest)
     presence: ShiftTest = field(default_factory=ShiftTest)
     extent: Extent = field(default_factory=Extent)
     absent_blocks: int = 0
 
-    def update(self, column: np.ndarray, caution: float) -> list[Ranked]:
+    def update(self, column: Column, caution: float) -> list[Ranked]:
         """Take a block of values, and return what deserves an alarm."""
         if self.kind == "empty" or self.values.outdated or self.presence.outdated:
             self._choose_bins(column)
         if self.kind == "categorical":
-            table, fault = self._tabulate_categories(column.tolist()), None
+            table, fault = self._tabulate_categories(*as_categories(column)), None
         else:
-            numbers, _ = split_column(column)
+            numbers = column.numbers
             table, fault = tabulate_numbers(numbers, self.edges), self.extent.update(numbers)
         found = self._test_presence(table, column, caution)
 
@@ -74,7 +75,7 @@ class FeatureWatch:
         if self.kind == "numeric":
             described["edges"] = list(self.shown_edges)
         elif self.kind == "categorical":
-            described["categories"] = list(map(_spell, self.categories))
+            described["categories"] = list(self.categories)
         return described
 
     @classmethod
@@ -84,9 +85,9 @@ class FeatureWatch:
         parts["edges"] = np.array(state["edges"], np.float64).ravel()  # as a kernel expects them
         return cls(**state | parts)
 
-    def _choose_bins(self, column: np.ndarray) -> None:
-        numbers, n_texts = split_column(column)
-        numbers = np.sort(numbers[~np.isnan(numbers)])
+    def _choose_bins(self, column: Column) -> None:
+        numbers = np.sort(column.numbers[~np.isnan(column.numbers)])
+        n_texts = 0 if column.which is None else np.count_nonzero(column.which >= 0)
         if not n_texts and not len(numbers):
             return
         kind = "categorical" if n_texts > len(numbers) else "numeric"
@@ -96,43 +97,38 @@ class FeatureWatch:
         self.values.restart()
         self.extent = Extent()
         if kind == "categorical":
-            self.categories = top_categories(column.tolist())
+            self.categories = top_categories(*as_categories(column))
         else:
             self.edges = numeric_edges(numbers)
             self.shown_edges = shorten(self.edges)
 
-    def _test_presence(self, table: np.ndarray, column: np.ndarray, caution: float) -> list[Ranked]:
+    def _test_presence(self, table: np.ndarray, column: Column, caution: float) -> list[Ranked]:
         sparse = (_missing_share(self.presence.reference) or 0) > 0.5
         least_change = LEAST_SPARSE_CHANGE if sparse else LEAST_CHANGE
-        presence = tabulate_presence(table, len(column))
+        presence = tabulate_presence(table, len(column.numbers))
         shift = self.presence.update(presence, True, least_change, caution)
         if shift is None:
             return []
-        stray_text = self.kind == "numeric" and split_column(column)[1] > 0
+        stray_text = self.kind == "numeric" and column.texts
         what = "missing or not a number" if stray_text else "missing"
         message = f"The share of events in which {self.name} is {what} {shift.words()}."
         return [(shift.strength, Finding("missing", self.name, message))]
 
-    def _tabulate_categories(self, values: list[Any]) -> np.ndarray:
-        other = len(self.categories)
-        bin_of = dict(zip(self.categories, range(other), strict=True))
-        new = []
-        for value in dict.fromkeys(values):
-            if value != value:
-                bin_of[value] = -1
-            elif value not in self.known:
-                new.append(value)
+    def _tabulate_categories(self, texts: list[str], which: np.ndarray) -> np.ndarray:
+        new = [text for text in texts if text not in self.known]
         self.new_categories = len(new) if self.known else 0
         self.known.update(dict.fromkeys(new[: MAX_KNOWN_CATEGORIES - len(self.known)]))
-        bins = np.fromiter(map(bin_of.get, values, repeat(other)), np.int64, len(values))
-        return tabulate_codes(bins, other + 1)
+        other = len(self.categories)
+        bin_of = dict(zip(self.categories, range(other), strict=True))
+        bins = np.array([*map(bin_of.get, texts, repeat(other)), -1])
+        return tabulate_codes(bins[which], other + 1)
 
     def _explain(self, shift: Shift) -> str:
         if self.kind == "numeric":
-            where = f"above {_spell(self.shown_edges[shift.probe])}"
+            where = f"above {spell(self.shown_edges[shift.probe])}"
             shift = shift._replace(before=1 - shift.before, after=1 - shift.after)
         elif shift.probe < len(self.categories):
-            where = f'"{_spell(self.categories[shift.probe])}"'
+            where = f'"{self.categories[shift.probe]}"'
         else:
             where = "a rare or new category"
         return f"The share of events in which {self.name} is {where} {shift.words()}."
@@ -143,7 +139,3 @@ def _missing_share(counts: np.ndarray | None) -> float | None:
         return None
     missing, present = counts.tolist()
     return round(missing / (missing + present), 3) if missing else 0.0
-
-
-def _spell(value: float | str) -> str:
-    return value if isinstance(value, str) else repr(value).removesuffix(".0")

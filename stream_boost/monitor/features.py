@@ -3,11 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 from stream_boost.monitor.alarms import Finding
-from stream_boost.monitor.columns import MAX_FEATURES, Columns
+from stream_boost.monitor.columns import Columns, absent_column
 from stream_boost.monitor.feature import FeatureWatch, Ranked
+from stream_boost.monitor.reading import MAX_FEATURES
 from stream_boost.monitor.snapshot import MAX_FEATURES_SHOWN
 
 MAX_ALARMS_AT_ONCE = 3
@@ -31,7 +30,7 @@ class FeatureSet:
 
         found: list[Ranked] = []
         caution = max(1.0, self.turmoil / TOLERATED_TURMOIL)
-        absent = np.full(size, np.nan)
+        absent = absent_column("", size)
         for name, watch in list(self.watches.items()):
             found += watch.update(named.get(name, absent), caution)
             watch.absent_blocks = 0 if name in named else watch.absent_blocks + 1

@@ -36,8 +36,10 @@ def as_list(values: Any) -> list[Any]:
 
 
 def check_probabilities(probabilities: Mapping[Any, float]) -> None:
-    values = probabilities.values()
-    if values and not (min(values) >= 0 and sum(values) <= _MOST_PROBABILITY):
+    total = 0.0
+    for probability in probabilities.values():
+        total += probability if probability >= 0 else math.inf
+    if total > _MOST_PROBABILITY:
         raise ValueError(
             f"probabilities must be at least 0 and sum to at most 1; got {probabilities}"
         )
@@ -72,6 +74,7 @@ class Classes:
 
     def __init__(self, labels: Iterable[Hashable] = ()) -> None:
         self.codes: dict[Any, int] = {}
+        self.known: set[Hashable] = set()  # quicker than the keys of `codes` to test many against
         self.names: list[str] = []
         self.register(labels)
 
@@ -95,6 +98,7 @@ class Classes:
     def register(self, labels: Iterable[Hashable]) -> None:
         for label in self.check(labels):
             self.codes[label] = len(self.codes)
+            self.known.add(label)
             self.names.append(str(label))
 
     def read_dicts(

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from stream_boost.monitor.alarms import Alarm, AlarmLog
-from stream_boost.monitor.columns import Event, Piece
 from stream_boost.monitor.errors import STEP
 from stream_boost.monitor.ledger import Ledger
 from stream_boost.monitor.outcomes import NONE, Classes
+from stream_boost.monitor.reading import Event, Piece, take_rows
 from stream_boost.monitor.snapshot import SNAPSHOT_VERSION, Snapshot
 from stream_boost.monitor.tables import BLOCK
 from stream_boost.monitor.watcher import Watcher
@@ -69,12 +69,12 @@ class Recorder:
             with_label = labelled[rows].nonzero()[0][: self.room_for_labels()] + start
             if len(with_label) == self.room_for_labels():
                 rows = slice(start, int(with_label[-1]) + 1)
-            piece, its_outcomes = _take(events, rows), outcomes[rows].copy()
+            piece, its_outcomes = take_rows(events, rows), outcomes[rows].copy()
             self._add_scored(piece, its_outcomes)
             if len(with_label) == len(its_outcomes):
                 self._add_judged(piece, its_outcomes)
             else:
-                self._add_judged(_take(events, with_label), outcomes[with_label])
+                self._add_judged(take_rows(events, with_label), outcomes[with_label])
             if times is not None:
                 self.see_time(float(times[rows].max()))
             start += len(its_outcomes)
@@ -153,9 +153,3 @@ class Recorder:
     def _labels_to_period_end(self) -> int:
         """Labels that catch up after their events have stopped end periods too."""
         return self.period + self.ledger.events - self.ledger.labels
-
-
-def _take(events: Piece, rows: slice | np.ndarray) -> Piece:
-    if isinstance(events, dict):
-        return {name: column[rows] for name, column in events.items()}
-    return events[rows] if isinstance(rows, slice) else [events[row] for row in rows]

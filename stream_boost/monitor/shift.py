@@ -15,7 +15,8 @@ WARM_UP_BLOCKS = 2
 REFERENCE_BLOCKS = 16  # a steady reference then stops growing, lest it follow a slow drift
 SETTLING_BLOCKS = 2  # after an alarm, before the new state of things becomes the reference
 BACK_TO_NORMAL = 0.25  # with less of an alarm's evidence left by then, the old reference stays
-RESTLESS_WARM_UP_BLOCKS = 8
+RESTLESS_WARM_UP_BLOCKS = 9
+OLDEST = 50  # blocks; habits fade, so more add no certainty
 
 _COUNTS = ("reference", "unlearned", "last_learned")
 
@@ -49,6 +50,7 @@ class ShiftTest:
     current: np.ndarray | None = None
     distance: float | None = None
     blocks: int = 0  # in the reference
+    age: int = 0  # blocks from which the habits were learned
     settling: int = 0  # blocks until the latest alarm is over
     outdated: bool = False  # the next block starts a new reference
     # A block is learned only once the next has raised no alarm, as it may hold a change's start.
@@ -136,9 +138,9 @@ class ShiftTest:
         quick = max(1.0, self.within.ratio)
         if not self.restless:
             yield current, quick
-        elif self.around.freedom >= RESTLESS_WARM_UP_BLOCKS:
+        elif self.age >= RESTLESS_WARM_UP_BLOCKS:
             slow = max(0.0, self.between.ratio - quick, self.around.ratio - quick)
-            slow *= 1 + RESTLESS_CAUTION / self.around.freedom
+            slow *= 1 + RESTLESS_CAUTION / (self.age - 1)
             yield current, quick + slow
             if self.unlearned is not None:  # two blocks average out quick wandering, but not slow
                 yield self.unlearned + current, quick + 2 * slow
@@ -156,6 +158,7 @@ class ShiftTest:
         self.restless = self.within.excessive or self.between.excessive
         self.last_learned = counts
         self.blocks += 1
+        self.age = min(self.age + 1, OLDEST)
 
     def _widen(self, n_bins: int) -> None:
         """Make room for classes that are new."""

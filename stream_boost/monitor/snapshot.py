@@ -1,6 +1,5 @@
 """The snapshot's version, and what keeps it valid JSON."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ SNAPSHOT_VERSION = 1
 
 MAX_FEATURES_SHOWN = 50
 _SCALE = 10_000  # four decimals
+_PLAIN = frozenset({int, bool, str, type(None)})
 
 _FIELDS = (
     "key index row time events waiting status classes performance estimated_accuracy "
@@ -42,16 +42,23 @@ def shares(counts: np.ndarray | None) -> list[float] | None:
 def tidy(value: Any) -> Any:
     """Return nested data with text keys, short floats, and None for what is not finite."""
     if isinstance(value, float):
-        if not math.isfinite(value * _SCALE):
-            return None
-        return round(value * _SCALE) / _SCALE if abs(value) >= 0.01 else float(f"{value:.3g}")
-    if value is None or isinstance(value, int | str):
-        return value
+        return _shorten(value)
     if isinstance(value, dict):
-        return {str(key): tidy(item) for key, item in value.items()}
+        return {str(k): v if type(v) in _PLAIN else tidy(v) for k, v in value.items()}
     if isinstance(value, list | tuple):
-        return [item if type(item) is int else tidy(item) for item in value]
-    return tidy(value.tolist()) if isinstance(value, np.generic | np.ndarray) else str(value)
+        return [
+            _shorten(v) if type(v) is float else v if type(v) is int else tidy(v) for v in value
+        ]
+    if isinstance(value, np.generic | np.ndarray):
+        return tidy(value.tolist())
+    return value if type(value) in _PLAIN else str(value)
+
+
+def _shorten(number: float) -> float | None:
+    size = abs(number)
+    if size < 0.01:
+        return float(f"{number:.3g}")
+    return round(number * _SCALE) / _SCALE if size < 1e300 else None
 
 
 def booster_panel(model: Any) -> dict[str, Any] | None:

@@ -7,16 +7,19 @@ from typing import Any
 
 import numpy as np
 
+from stream_boost.encoding.tables import Column
 from stream_boost.monitor.alarms import Finding
 from stream_boost.monitor.backlog import Backlog
-from stream_boost.monitor.columns import Piece
+from stream_boost.monitor.columns import Columns
 from stream_boost.monitor.concept import ConceptWatch
 from stream_boost.monitor.errors import STEP
 from stream_boost.monitor.features import FeatureSet
 from stream_boost.monitor.mix import describe_mix, update_mix
+from stream_boost.monitor.reading import Piece
 from stream_boost.monitor.shift import WARM_UP_BLOCKS, ShiftTest
 from stream_boost.monitor.snapshot import tidy
 from stream_boost.monitor.tables import BLOCK
+from stream_boost.monitor.witness import TRAINING_BLOCKS, Witness
 
 ECHO_STEPS = 15  # after a concept alarm; a shift of the labels not found by then is put down to it
 
@@ -33,7 +36,7 @@ class Watcher:
         self.blocks = 0
         self.features = FeatureSet()
         self.mixes = {"prediction": ShiftTest(), "label": ShiftTest()}
-        self.concept = ConceptWatch(nominal)
+        self.concept = ConceptWatch()
 
     @property
     def warming_up(self) -> bool:
@@ -123,6 +126,8 @@ class Watcher:
 @functools.cache
 def _load_kernels() -> None:
     """Run every kernel once, so that none compiles in mid-stream."""
-    features = FeatureSet()
-    for _ in range(WARM_UP_BLOCKS):
-        features.update({"x": np.zeros(BLOCK)}, BLOCK)
+    features, witness, labels = FeatureSet(), Witness(), np.arange(BLOCK) % 2
+    columns: Columns = {"x": Column("x", labels.astype(np.float64), [], None)}
+    for _ in range(TRAINING_BLOCKS + 1):
+        features.update(columns, BLOCK)
+        witness.mistakes(columns, labels)

@@ -103,6 +103,12 @@ def test_a_rise_in_the_missing_share_is_named():
     assert [s["features"]["x1"]["missing"] for s in snapshots[7:9]] == [0.0, 0.5]
 
 
+def test_a_gap_at_the_start_does_not_hide_a_later_one():
+    values = np.random.default_rng(0).normal(size=10_000)
+    values[:30] = values[8000::2] = np.nan
+    assert named(watch_feature(values)[0]) == [("missing", "a")]
+
+
 @pytest.mark.parametrize("late_event", [{"b": 1}, {"a": "n/a", "b": 1}, {"a": [1], "b": 1}])
 def test_a_feature_that_vanishes_or_stops_being_a_number_is_named_once(late_event):
     monitor = DriftMonitor()

@@ -1,0 +1,90 @@
+"""Events, as dicts or frames, to columns. A value that no model would take reads as missing."""
+
+import math
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from stream_boost.encoding import frames
+from stream_boost.encoding.tables import Column, Table, read_column
+from stream_boost.encoding.values import interpret, seconds
+from stream_boost.monitor.columns import Columns, compact, take
+
+MAX_FEATURES = 1024
+LEAST_PRESENCE = 0.02  # of a block; a name in fewer of its events, as most words are, is not read
+
+Event = dict[Any, Any]
+Piece = list[Event] | Columns  # some events, in either form
+
+
+def read_events(events: Sequence[Event], nominal: frozenset[Hashable]) -> Columns:
+    try:
+        table = Table.from_events(events, nominal) if len(events[0]) <= MAX_FEATURES else None
+        columns = table.columns if table else _read_sparse(events, nominal)
+    except TypeError:  # a value such as a list
+        return read_events([plain(event, nominal) for event in events], nominal)
+    return {column.name: compact(column) for column in columns}
+
+
+def read_frame(frame: Any, nominal: frozenset[Hashable]) -> tuple[Piece, int]:
+    """Return a frame's events, and how many they are."""
+    try:
+        table = frames.read_frame(frame, nominal)
+    except TypeError:  # a column such as one of lists
+        events = frames.frame_events(frame)
+        return events, len(events)
+    columns = table.columns[:MAX_FEATURES]
+    # The numbers are copied because the caller may change its frame.
+    return {c.name: c._replace(numbers=c.numbers.copy()) for c in columns}, table.n_rows
+
+
+def take_rows(events: Piece, rows: slice | np.ndarray) -> Piece:
+    if isinstance(events, list):
+        return events[rows] if isinstance(rows, slice) else [events[row] for row in rows]
+    if isinstance(rows, slice):
+        return {name: take(column, rows) for name, column in events.items()}
+    # A few scattered rows may wait a long time, and must not keep all their frame's categories.
+    return {name: compact(take(column, rows)) for name, column in events.items()}
+
+
+def read_time(t: Any) -> float:
+    return t if type(t) is float and math.isfinite(t) else seconds("t", t)
+
+
+def read_times(values: list[Any]) -> np.ndarray:
+    """Return times as seconds, with -inf for None."""
+    return np.array([-math.inf if t is None else read_time(t) for t in values])
+
+
+def plain(event: Event, nominal: frozenset[Hashable]) -> Event:
+    """Return an event that can be stored, and that reads just as this one does."""
+    return {name: _read_value(value, name in nominal) for name, value in event.items()}
+
+
+def _read_value(value: Any, nominal: bool) -> float | str:
+    try:
+        return interpret("", value, nominal)
+    except TypeError:
+        return math.nan
+
+
+def _read_sparse(events: Sequence[Event], nominal: frozenset[Hashable]) -> list[Column]:
+    common = Counter(chain.from_iterable(events)).most_common(MAX_FEATURES)
+    found: dict[Hashable, tuple[list[int], list[Any]]] = {
+        name: ([], []) for name, count in common if count >= LEAST_PRESENCE * len(events)
+    }
+    for row, event in enumerate(events):
+        for name, value in event.items():
+            if name in found:
+                rows, values = found[name]
+                rows.append(row)
+                values.append(value)
+    columns = []
+    for name, (rows, values) in found.items():
+        places = np.full(len(events), len(rows))  # absent rows take the None that is added last
+        places[rows] = np.arange(len(rows))
+        columns.append(take(read_column(name, [*values, None], name in nominal), places))
+    return columns
