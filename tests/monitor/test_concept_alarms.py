@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from river import linear_model
 from river.datasets import synth
-from stream_boost.estimators.blended import StreamBoostClassifier
 
+from stream_boost.estimators.blended import StreamBoostClassifier
 from stream_boost.monitor import DriftMonitor
 from tests.monitor.streams import autoregressive, feed, named, steady, watch
 

@@ -4,9 +4,9 @@ import pickle
 
 import numpy as np
 import pytest
-from stream_boost.estimators.blended import StreamBoostClassifier
 
 from stream_boost import storage
+from stream_boost.estimators.blended import StreamBoostClassifier
 from stream_boost.monitor import DriftMonitor, check_snapshot
 from tests.monitor.streams import eventful, feed, named
 from tests.monitor.write_fixtures import FIXTURES, SAVED_AT

@@ -4,7 +4,6 @@ import json
 from pathlib import Path
 
 from stream_boost.estimators.blended import StreamBoostClassifier
-
 from stream_boost.monitor import DriftMonitor
 from tests.monitor.streams import eventful, feed
 
