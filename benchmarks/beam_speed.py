@@ -1,6 +1,7 @@
 """The Beam transforms on the embedded runner, beside the plain loop and hand-made peers.
 
-    python -m benchmarks.beam_speed [--events N]
+    python -m benchmarks.beam_speed
+    python -m benchmarks.beam_speed --keys 10000    (several minutes)
 
 Events have ten numeric features, a key, an id, a time and a label. A pipeline's time is from
 building it to its end, in CPU seconds of the whole process. The runner's state cache is off, for us
@@ -8,6 +9,8 @@ and for the peers: it spends milliseconds weighing each value, which hides all e
 """
 
 import argparse
+import functools
+import logging
 import tempfile
 import time
 from collections import defaultdict
@@ -116,28 +119,33 @@ def pipeline_rate(transform: beam.PTransform, bundle: int | None = None) -> tupl
     return rate, max((each.result.max for each in sizes), default=0)
 
 
-def loop_rate(new_model: Callable[[], Any]) -> float:
-    events = [(record["key"], features(record), record["label"]) for record in RECORDS]
-    models: dict[str, Any] = defaultdict(new_model)
+def loop_rate() -> float:
+    """One key after another, so that only one model is in memory."""
+    by_key = defaultdict(list)
+    for record in RECORDS:
+        by_key[record["key"]].append((features(record), record["label"]))
     start = time.process_time()
-    for key, x, y in events:
-        model = models[key]
-        model.predict_proba_one(x)
-        model.learn_one(x, y)
-    return len(events) / (time.process_time() - start)
+    for events in by_key.values():
+        model = StreamBoostClassifier()
+        for x, y in events:
+            model.predict_proba_one(x)
+            model.learn_one(x, y)
+    return len(RECORDS) / (time.process_time() - start)
 
 
 def table(title: str, *columns: str) -> None:
     print(f"\n{title}\n\n| {' | '.join(columns)} |\n|{'---|' * len(columns)}")
 
 
-def learning(title: str, model: str, peer: str, peer_rate: Callable[[], float], count: int) -> None:
-    table(title, "Keys", peer, "Bounded", "Ratio", "Unbounded", "Ratio", "State a key, at most")
-    for keys in (1, 100, 10_000):
-        generate(count, keys)
+def learning(model: str, peer: str, peer_rate: Callable[[], float], args: Any) -> None:
+    columns = ("Bounded", "Ratio", "Unbounded", "Ratio", "State a key, at most")
+    table(f"ScoreAndLearn({model!r}), in events a second", "Keys", peer, *columns)
+    for keys in args.keys:
+        generate(args.events, keys)
         baseline = peer_rate()
-        bounded, _ = pipeline_rate(ScoreAndLearn(model, **FIELDS))
-        live, size = pipeline_rate(ScoreAndLearn(model, **FIELDS), BUNDLE)
+        learn = functools.partial(ScoreAndLearn, model, publish_every=args.publish_every or None)
+        bounded, _ = pipeline_rate(learn(**FIELDS))
+        live, size = pipeline_rate(learn(**FIELDS), BUNDLE)
         rates = " | ".join(f"{rate:,.0f} | {rate / baseline:.2f}" for rate in (bounded, live))
         print(f"| {keys:,} | {baseline:,.0f} | {rates} | {size / 1000:,.1f} kB |", flush=True)
 
@@ -176,19 +184,19 @@ def others(count: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--events", type=int, default=100_000)
-    count = parser.parse_args().events
+    parser.add_argument("--keys", type=int, nargs="+", default=[1, 100])
+    parser.add_argument("--publish-every", type=int, default=10_000, help="0 for no models")
+    args = parser.parse_args()
     warm_up()
     worker_handlers.STATE_CACHE_SIZE_MB = 0
+    logging.disable(logging.WARNING)  # Beam warns about the peers' coders
     generate(100, keys=1)
-    pipeline_rate(ScoreAndLearn(**FIELDS))  # Beam imports much of itself on first use
+    pipeline_rate(ScoreAndLearn(**FIELDS, monitor=True))  # much is imported on first use
 
-    def default_loop() -> float:
-        return loop_rate(StreamBoostClassifier)
-
-    learning("Events a second, default model", "blended", "Plain loop", default_loop, count)
-    learning("Events a second, online model", "online", "Hand-made DoFn", hand_made_rate, count)
-    scoring(count)
-    others(count)
+    learning("blended", "Plain loop", loop_rate, args)
+    learning("online", "Hand-made DoFn", hand_made_rate, args)
+    scoring(args.events)
+    others(args.events)
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.io.kafka import ReadFromKafka, WriteToKafka
 from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.runners.portability.fn_api_runner import worker_handlers
 from confluent_kafka import Producer
 from river import datasets
 
@@ -64,6 +65,9 @@ def main(argv: list[str] | None = None) -> None:
     else:
         follow = example is None and not args.to_end
         source, sink = ReadKafka(config, args.topic, follow=follow), WriteKafka
+
+    # The embedded runner's state cache takes milliseconds to weigh each key's state, each bundle.
+    worker_handlers.STATE_CACHE_SIZE_MB = 0
 
     learn = ScoreAndLearn(
         key=args.key,

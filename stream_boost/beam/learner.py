@@ -79,11 +79,13 @@ class Learner(Worker):
         time, id, label, x, _ = record
         step, t = self._step, known(time)
         learned, version = step.learned, step.model.n_events
-        probabilities = None
+        probabilities = early_label = None
         try:
             if x is None:
                 step.label(id, label, t)
             else:
+                if self._monitor and id is not None and label is None:
+                    early_label = step.join.label_for(id, t)
                 probabilities = step.event(x, label, id, t)
         except (ValueError, TypeError) as error:
             self.reject(record, error)
@@ -96,10 +98,15 @@ class Learner(Worker):
         else:
             self._give_prediction(time, id, probabilities, version)
         if self._monitor:
-            if x is None or probabilities is None:
-                self._give_snapshots(self._monitor.label(id, label))
-            else:
-                self._give_snapshots(self._monitor.observe(x, probabilities, label, id=id, t=t))
+            # It sees a label only once the model has taken it, so it has no cause to refuse one.
+            taken = (early_label if label is None else label) if step.learned > learned else None
+            if x is not None and probabilities is not None:
+                waits_as = id if taken is None else None
+                self._give_snapshots(
+                    self._monitor.observe(x, probabilities, taken, id=waits_as, t=t)
+                )
+            elif taken is not None:
+                self._give_snapshots(self._monitor.label(id, taken))
         if step.learned > learned:
             self._count_learned(1)
 

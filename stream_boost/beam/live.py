@@ -40,13 +40,16 @@ class StandInWatermark:
     """
 
     def __init__(self) -> None:
-        self.note(UNTIMED)
+        self.note_data(UNTIMED)
 
-    def note(self, newest: float) -> None:
-        self._newest, self._arrived = newest, time.monotonic()
+    def note_data(self, newest: float) -> None:
+        self._newest, self._quiet_since = newest, math.inf
+
+    def note_empty_bundle(self) -> None:
+        self._quiet_since = min(self._quiet_since, time.monotonic())
 
     def read(self) -> float:
-        return math.inf if time.monotonic() - self._arrived > QUIET_SECONDS else self._newest
+        return math.inf if time.monotonic() - self._quiet_since > QUIET_SECONDS else self._newest
 
 
 class RunLive(beam.DoFn):
@@ -70,6 +73,13 @@ class RunLive(beam.DoFn):
         if self._embedded:
             self._watermark = self._shared_watermark.acquire(StandInWatermark)
 
+    def start_bundle(self) -> None:
+        self._bundle_is_empty = True
+
+    def finish_bundle(self) -> None:
+        if self._embedded and self._bundle_is_empty:
+            self._watermark.note_empty_bundle()
+
     def process(
         self,
         element: tuple[str, bytes],
@@ -82,6 +92,7 @@ class RunLive(beam.DoFn):
         if key == UNREADABLE:
             yield from rejections(batch)
             return
+        self._bundle_is_empty = False
         entries = unpack(batch)
         journal = self._open(key, head, log)
         lane = journal.lane
@@ -93,7 +104,7 @@ class RunLive(beam.DoFn):
         self._await_oldest(lane, release_timer)
         newest = max(map(itemgetter(2), entries))
         if self._embedded:
-            self._watermark.note(newest)
+            self._watermark.note_data(newest)
         elif self._expire_after is None or newest == UNTIMED:
             idle_timer.set(GlobalWindow().max_timestamp())
         else:

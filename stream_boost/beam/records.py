@@ -18,7 +18,7 @@ from stream_boost.encoding.values import interpret, seconds
 from stream_boost.serving.join import identifier
 from stream_boost.serving.step import Features, plain
 
-LATEST_TIME = 253_402_300_800  # the end of the year 9999; a watermark would never pass later times
+LATEST_TIME = 253_402_300_800.0  # the year 10000; no watermark would pass a later time
 
 # Beam stamps an element with no time of its own at one end of the global window, to a millisecond.
 _FIRST_STAMP = MIN_TIMESTAMP.micros + 1000
@@ -48,28 +48,37 @@ class Fields:
 
     def read(self, element: Any, stamp: float) -> tuple[str | None, Record]:
         """Return the element's key and record, or raise ValueError or TypeError."""
+        # This runs for every element, so the commonest types are let through without a call.
         x = element.copy() if type(element) is dict else as_dict(element)
-        key = id = label = raw_key = raw_id = raw_time = None
+        key = id = label = raw_key = raw_time = None
         time = stamp
         if self.key is not None:
-            raw_key = x.pop(self.key, None)
-            key = identifier(raw_key, self.key)
+            key = raw_key = x.pop(self.key, None)
+            if type(key) is not str or not key.isalnum():
+                key = identifier(key, self.key)
         if self.time is not None:
-            raw_time = x.pop(self.time, None)
-            time = _read_time(self.time, raw_time)
+            time = raw_time = x.pop(self.time, None)
+            if type(time) is not float or not -LATEST_TIME < time < LATEST_TIME:
+                time = _read_time(self.time, time)
         if self.label is not None:
             label = x.pop(self.label, None)
-            if type(label) not in (bool, int):
+            if label is not None and not isinstance(label, int):
                 label = _read_label(label)
-        if self.id is not None:
-            raw_id = x.pop(self.id, None)
-            if not _is_missing(raw_id):
-                id = identifier(raw_id, self.id)
-            if label is not None and all(map(_is_missing, x.values())):
-                if id is None:
-                    raise ValueError(f"a label with no features needs an id, in {self.id!r}")
-                return key, (time, id, label, None, (raw_key, raw_id, raw_time))
-        return key, (time, id, label, x, (raw_key, raw_id, raw_time))
+        raw_id = None if self.id is None else x.pop(self.id, None)
+        if type(raw_id) is int:
+            id = str(raw_id)
+        elif raw_id is not None and not _is_missing(raw_id):
+            id = identifier(raw_id, str(self.id))
+        raw = (raw_key, raw_id, raw_time)
+        if label is None or self.id is None:
+            return key, (time, id, label, x, raw)
+
+        for value in x.values():
+            if value == value if type(value) is float else not _is_missing(value):
+                return key, (time, id, label, x, raw)
+        if id is None:
+            raise ValueError(f"a label with no features needs an id, in {self.id!r}")
+        return key, (time, id, label, None, raw)
 
     def original(self, record: Record) -> dict[Any, Any]:
         """Put a record's fields back together."""
@@ -121,12 +130,10 @@ def _read_label(value: Any) -> Any:
 
 
 def _is_missing(value: Any) -> bool:
-    if type(value) in (int, bool):
-        return False
+    if value is None or isinstance(value, int):
+        return value is None
     if type(value) is str:
         return not value.strip()
-    if type(value) is float:
-        return value != value
     try:
         return not isinstance(interpret("", value, nominal=True), str)
     except TypeError:

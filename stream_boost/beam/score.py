@@ -74,6 +74,7 @@ class Score(beam.PTransform):
             batches = records | "Batch" >> beam.Map(lambda element: [element])
         else:
             batches = records | "Batch" >> beam.BatchElements(BATCH, BATCH)
+            batches.element_type = Any  # Beam samples sizes, and a typed coder does so slowly
         if self._path is not None:
             handler = _BatchHandler(self._path, reader).with_no_batching()
             scored = batches | "Infer" >> RunInference(handler, model_metadata_pcoll=self._updates)

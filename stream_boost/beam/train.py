@@ -14,7 +14,7 @@ from stream_boost.beam.examples import Example, ExampleMaker
 from stream_boost.beam.models import publication
 from stream_boost.beam.ordered import check_count, check_seconds, run_in_order
 from stream_boost.beam.outputs import Model, Outputs
-from stream_boost.beam.records import Fields, unpack
+from stream_boost.beam.records import Fields, unpack_each
 from stream_boost.estimators.frozen import fit_events
 from stream_boost.serving.join import MAX_WAITING
 
@@ -133,8 +133,7 @@ class _EvenSample(beam.CombineFn):
 
 def _fit(keyed_sample: tuple[str, Sample], options: dict[str, Any]) -> Model:
     key, (kept, seen, latest) = keyed_sample
-    events, labels = zip(
-        *(unpack(each[3]) for each in sorted(kept, key=itemgetter(1, 2))), strict=True
-    )
+    in_order = [example[3] for example in sorted(kept, key=itemgetter(1, 2))]
+    events, labels = zip(*unpack_each(in_order), strict=True)
     model = fit_events(list(events), list(labels), last_label_time=latest, **options)
     return publication(key or None, model, seen, latest)

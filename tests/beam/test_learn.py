@@ -237,6 +237,20 @@ def test_snapshots_are_those_of_a_monitor_in_the_plain_loop(delay):
     assert [json.loads(to_json(row)) for row in out.snapshots if row.key == "north"] == expected
 
 
+def test_the_monitor_judges_early_labels_and_is_not_upset_by_one_that_went_bad():
+    records = [
+        {"id": "a", "time": 1, "label": "1"},
+        {"id": "b", "time": 2, "label": 0},
+        {"id": "c", "time": 3, "x": 1, "label": 1},
+        {"id": "a", "time": 4, "x": 2},
+        {"id": "b", "time": 5, "x": 3},
+    ]
+    out = run(ScoreAndLearn("online", id="id", time="time", monitor=True), records)
+    (snapshot,) = (json.loads(row.json) for row in out.snapshots)
+    assert (snapshot["events"], snapshot["performance"]["labels"]) == (3, 2)
+    assert (out.counts["learned"], out.counts["expired"]) == (2, 1)
+
+
 def test_outputs_can_be_written_with_beams_own_sinks(tmp_path):
     with beam.Pipeline("FnApiRunner") as pipeline:
         source = pipeline | beam.Create([*events(20), {"shop": None}])

@@ -52,9 +52,10 @@ def test_max_disorder_holds_whether_the_watermark_is_hasty_or_stuck(lag):
     assert by_id(out.predictions) == plain_loop(records)
 
 
-def test_max_disorder_holds_on_the_embedded_runner_whose_timers_fire_at_once():
+def test_max_disorder_holds_on_the_embedded_runner_whose_timers_fire_at_once(monkeypatch):
+    monkeypatch.setattr(live_module, "QUIET_SECONDS", 0.05)
     records = with_late_labels(events(300), delay=10.5)
-    source = live(chunks(jittered(records, 15), 7))
+    source = live(chunks(jittered(records, 15), 25))
     out = run(ScoreAndLearn(**FIELDS, max_disorder=15), source)
     assert by_id(out.predictions) == plain_loop(records, StreamBoostClassifier)
 

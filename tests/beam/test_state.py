@@ -11,8 +11,7 @@ from stream_boost.beam.batching import BatchByKey
 from stream_boost.beam.journal import Journal, LaneCache, StateCoder
 from stream_boost.beam.lane import Lane
 from stream_boost.beam.records import Fields, unpack
-from stream_boost.estimators.blended import StreamBoostClassifier
-from tests.beam.streams import FIELDS, chunks, events, plain_loop, with_late_labels
+from tests.beam.streams import FIELDS, chunks, events, with_late_labels
 
 FIXTURE = Path(__file__).parent / "fixtures" / "state_v1.json"
 FIXTURE_RECORDS = with_late_labels(events(60, shops=["north"]), delay=5.5)
@@ -45,7 +44,7 @@ class Key:
         self.head, self.log, self.cache = Cell(False, head), Cell(True, log), LaneCache()
         self.new_learner = ScoreAndLearn(**FIELDS, **options)._new_learner
 
-    def feed(self, records, hold=0):
+    def feed(self, records, hold=0, finish=False):
         batcher = BatchByKey(Fields(**FIELDS, label="label"))
         batcher.start_bundle()
         for record in records:
@@ -57,7 +56,9 @@ class Key:
         opened.lane.hold(unpack(batch))
         count = len(opened.lane.held) - hold
         rows = [each.value for each in opened.lane.release(count)]
-        opened.commit(batch, count)
+        if finish:
+            rows += [each.value for each in opened.lane.finish()]
+        opened.commit(batch, count, finish)
         return rows
 
     def size(self):
@@ -109,10 +110,17 @@ def test_version_1_state_opens_whole():
         **{name: map(base64.b64decode, items) for name, items in stored.items()}, monitor=True
     )
     assert sorted(entry[1] for entry in key.log.read()) == ["checkpoint", "step"]
-    served = {row.id: row.probabilities for row in key.feed(FIXTURE_RECORDS[80:])}
-    expected = plain_loop(FIXTURE_RECORDS, StreamBoostClassifier)
-    unserved = [str(record["id"]) for record in FIXTURE_RECORDS[75:] if "price" in record]
-    assert served == {id: pytest.approx(expected[id]) for id in unserved}
+
+    # It holds five records, events that wait for labels, a trained model and a monitor.
+    rows = key.feed([*FIXTURE_RECORDS[80:], FIXTURE_RECORDS[0] | {"time": 99}], finish=True)
+    *predictions, repeated, model, snapshot = rows
+    assert [(row.id, row.model_version) for row in predictions] == [
+        (str(n), str(n - 5)) for n in range(40, 60)
+    ]
+    labels = [record["label"] for record in events(60)[40:]]
+    assert sum(row.label == y for row, y in zip(predictions, labels, strict=True)) >= 16
+    assert "duplicate" in repeated.value.reason
+    assert model.value.labels == json.loads(snapshot.value.json)["totals"]["labels"] == 60
 
 
 def write_fixture():

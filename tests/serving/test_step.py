@@ -8,6 +8,7 @@ from river import datasets, linear_model
 
 from stream_boost import storage
 from stream_boost.encoding.values import interpret
+from stream_boost.estimators.blended import StreamBoostClassifier
 from stream_boost.serving.join import DuplicateError
 from stream_boost.serving.step import ScoreThenLearn, plain
 
@@ -99,3 +100,34 @@ def test_a_waiting_event_is_safe_from_its_caller():
 def test_a_stored_value_means_what_it_did(value, nominal):
     stored = storage.loads(storage.dumps("x", {"a": plain("a", value)}))[1]["a"]
     assert interpret("a", stored, nominal) == interpret("a", value, nominal)
+
+
+def test_judging_as_served_hands_the_members_scores_back_across_a_save():
+    loop, step = (
+        StreamBoostClassifier(),
+        ScoreThenLearn(StreamBoostClassifier(), judge_as_served=True),
+    )
+    served = []
+    for n, (x, _) in enumerate(EVENTS):
+        probabilities, opinions = loop.serve_one(x)
+        served.append(opinions)
+        assert step.event(x, id=n) == probabilities
+        if n >= 5:
+            step.label(n - 5, EVENTS[n - 5][1])
+            loop.learn_one(*EVENTS[n - 5], served=served[n - 5])
+        step.load_state(storage.loads(storage.dumps("step", step.to_state()))[1])
+
+
+@pytest.mark.parametrize("max_wait", [None, 10])
+def test_many_labelled_events_leave_the_join_as_one_at_a_time_would(max_wait):
+    steps = [
+        ScoreThenLearn(StreamBoostClassifier(), max_waiting=20, max_wait=max_wait) for _ in "ab"
+    ]
+    events, labels = zip(*EVENTS, strict=True)
+    ids, times = [str(n) if n % 3 else None for n in range(60)], list(map(float, range(60)))
+    table = steps[0].labelled_events(list(events), labels, ids, times)
+    last = [steps[1].event(*each) for each in zip(events, labels, ids, times, strict=True)][-1]
+    assert table[-1].tolist() == list(last.values())
+    many, single = (step.to_state() for step in steps)
+    assert many["join"]["finished_ids"] == single["join"]["finished_ids"]
+    assert many["learned"] == single["learned"] == 60
