@@ -1,7 +1,7 @@
 """Time the commands on generated files, beside the model doing the same work on data in memory.
 
 Run as `python -m benchmarks.commands`. Commands run in this process, after a first run that loads
-the kernels, so the times leave out Python's start; the last table shows that.
+the kernels, and are timed in processor seconds. The last table adds Python's start, by the clock.
 """
 
 import contextlib
@@ -21,7 +21,7 @@ import pyarrow.csv
 from stream_boost import StreamBoostClassifier, load
 from stream_boost.cli import main as stream_boost
 
-SHAPES = [(2_000, 10), (200_000, 10), (10_000, 200)]  # rows and features
+SHAPES = [(2_000, 10), (60_000, 10), (4_000, 100)]  # rows and features
 DELAY = 100
 
 
@@ -38,9 +38,9 @@ def generate(rows: int, features: int) -> tuple[pa.Table, list[int]]:
 
 
 def seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
+    start = time.process_time()
     work()
-    return time.perf_counter() - start
+    return time.process_time() - start
 
 
 def command(*arguments: str) -> float:
@@ -50,9 +50,9 @@ def command(*arguments: str) -> float:
         contextlib.redirect_stdout(out),
         contextlib.redirect_stderr(out),
     ):
-        start = time.perf_counter()
+        start = time.process_time()
         status = stream_boost(arguments)
-        elapsed = time.perf_counter() - start
+        elapsed = time.process_time() - start
     if status:
         raise RuntimeError(Path("out").read_text()[-500:])
     return elapsed

@@ -27,7 +27,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return _BY_SIGNAL + signal.SIGINT
     except BrokenPipeError:
-        _discard_output()
         return _BY_SIGNAL + _SIGPIPE
     except OSError as error:
         log.error("error: %s", f"{error.filename}: {error.strerror}" if error.filename else error)
@@ -38,12 +37,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     finally:
         signal.signal(signal.SIGTERM, earlier)
         log.removeHandler(handler)
+        _finish_output()
     return 0
 
 
-def _discard_output() -> None:
-    """Python flushes at exit, and would complain of the closed pipe again."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+def _finish_output() -> None:
+    """Python flushes at exit, and would complain of a closed pipe or a full disk again."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 class _Notes(logging.Handler):

@@ -1,6 +1,7 @@
 """`stream-boost dashboard`: the live page."""
 
 from argparse import Namespace
+from pathlib import Path
 
 _EXTRA = {"prometheus_client", "starlette", "uvicorn"}
 
@@ -14,4 +15,6 @@ def main(arguments: Namespace) -> None:
         raise ValueError(
             'the dashboard is an extra; in the clone, run: pip install ".[dashboard]"'
         ) from None
+    if Path(arguments.snapshots).is_dir():
+        raise ValueError(f"{arguments.snapshots} is a folder; name the snapshots.jsonl in it")
     serve(arguments.snapshots, host=arguments.host, port=arguments.port)

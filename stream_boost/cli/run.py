@@ -1,6 +1,7 @@
 """`stream-boost run`: a model that serves and learns a live stream, and survives restarts."""
 
 import logging
+import math
 import signal
 import sys
 import time
@@ -105,7 +106,9 @@ class _Service:
         row = self._reader.read([(self._line, line.decode().removeprefix("\ufeff"))])
         x, label, id = row.events[0], row.labels[0], row.kept[key][0]
 
-        if len(x) > (key in x):
+        if id in (math.inf, -math.inf):
+            raise ValueError(f"{key!r} cannot be infinite")
+        if x.keys() - {key}:
             probabilities = step.event(x, label, id)
             if probabilities is not None:
                 monitor.observe(x, probabilities, label, id=id, t=now)

@@ -1,6 +1,7 @@
 import json
 import math
 import re
+import sys
 
 import pytest
 
@@ -60,6 +61,13 @@ def test_the_format_and_the_report_do_not_change_the_result(cli, tmp_path):
     assert evaluate(cli, lines) == result
     assert evaluate(cli, "-", stdin=path.read_bytes()) == result
     assert evaluate(cli, path, "--report", "a.html") == result
+
+
+def test_a_terminal_shows_progress(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    monkeypatch.setenv("TERM", "xterm")
+    result = cli("evaluate", write_csv(tmp_path / "a.csv", stream(50)), "--label", "label")
+    assert re.search("50 rows.*100%", result.err)
 
 
 def test_an_ignored_column_is_not_learned(cli):

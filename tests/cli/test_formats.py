@@ -88,6 +88,10 @@ def test_a_value_that_is_the_name_of_the_label_is_no_header(read):
         read(CLEAN, label="yes")
 
 
+def test_columns_take_the_models_spelling(read):
+    assert read("Unit Price,label\n1,2\n", features=["unit_price"]) == [({"unit_price": 1}, 2)]
+
+
 def test_names_that_differ_only_in_case_stay_apart(read):
     expected = [({"Y": 1}, 2)]
     assert read("Y,y\n1,2\n", label="y") == read('{"Y": 1, "y": 2}', label="y") == expected

@@ -7,13 +7,15 @@ import sys
 
 import pytest
 
-from stream_boost.estimators.frozen import fit_events
+from stream_boost.estimators.blended import StreamBoostClassifier
 from tests.cli.commands import spawn, stream
 
 
 @pytest.fixture
 def model(tmp_path):
-    fit_events(*zip(*stream(100), strict=True)).save(tmp_path / "model.sb")
+    model = StreamBoostClassifier()
+    model.learn_many(*zip(*stream(100), strict=True))
+    model.save(tmp_path / "model.sb")
     return tmp_path / "model.sb"
 
 

@@ -89,6 +89,8 @@ def test_bad_lines_are_set_aside_and_change_nothing(cli):
         b'{"id": [1], "size": 1}',
         b'{"size": [1], "label": 1}',
         b'{"size": "1,234"}',
+        b'{"size": 1, "label": 1e999}',
+        b'{"size": 1, "id": 1e999}',
         b'{"colour": "\xff"}',
         b'{"a":' * 100_000,
         b'{"colour": "' + b"a" * 2 * MAX_LINE + b'"}',

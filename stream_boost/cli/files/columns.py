@@ -58,6 +58,11 @@ class Columns:
         """Whether the column is known to write its numbers as programs do."""
         return self._column(name).possible.intersection(DECIMALS) == {"point"}
 
+    def holds_categories(self, name: str) -> bool:
+        """Whether the column has shown, over many values, that it is not numeric."""
+        column = self._column(name)
+        return column.seen >= _MEMORY and not column.numeric
+
     def note_evidence(self, name: str, texts: Sequence[str]) -> None:
         """Rule out the conventions that these numbers of the column contradict."""
         for text in texts:
@@ -132,7 +137,7 @@ class _Column:
         self.possible = possible
         self.mixed = False
         self._numeric_share = 1.0
-        self._seen = 0
+        self.seen = 0
 
     @property
     def numeric(self) -> bool:
@@ -140,9 +145,9 @@ class _Column:
 
     def count(self, numbers: int, values: int) -> None:
         if values:
-            earlier = min(self._seen, _MEMORY)
+            earlier = min(self.seen, _MEMORY)
             self._numeric_share = (self._numeric_share * earlier + numbers) / (earlier + values)
-            self._seen += values
+            self.seen += values
 
     def keep_only(self, conventions: set[str]) -> bool:
         """Rule out the rivals of `conventions`. Return whether they have any."""

@@ -10,7 +10,8 @@ from stream_boost.cli.files.labels import Labels
 from stream_boost.cli.files.request import BATCH_ROWS, Batch, LineError, Request, Rows
 from stream_boost.cli.files.text import Text
 
-_MAX_REMEMBERED = 50_000  # keys; events may bring new ones for ever
+_MAX_REMEMBERED = 50_000  # keys or categories; events may bring new ones for ever
+_LONGEST_REMEMBERED = 64  # characters
 
 
 def read_jsonl(text: Text, request: Request) -> Rows:
@@ -35,6 +36,7 @@ class ObjectReader:
         self._columns = Columns(request.decimal, request.dates, points_are_usual=True)
         self._labels = Labels(request.classes)
         self._as_they_are: set[str] = set()  # keys known to be features, under that name
+        self._categories: set[tuple[str, str]] = set()  # keys and strings that need no reading
 
     def read(self, numbered: Sequence[tuple[int, str]]) -> Batch:
         batch = Batch([], [], [number for number, _ in numbered])
@@ -74,7 +76,7 @@ class ObjectReader:
                 kind = type(value)
                 if kind is str and name in self._nominal:
                     event[name] = value.strip()
-                elif kind is str:
+                elif kind is str and (name, value) not in self._categories:
                     places[name].setdefault(value.strip(), []).append(row)
                 elif kind is list or kind is dict:
                     problem = f"the value of {name!r} is nested; flatten it, or use --ignore"
@@ -86,7 +88,10 @@ class ObjectReader:
         except SpellingError as error:
             raise LineError(batch.lines[places[error.name][error.text][0]], error) from None
         for name, texts in places.items():
-            for rows, value in zip(texts.values(), values[name], strict=True):
+            room = len(self._categories) < _MAX_REMEMBERED and self._columns.holds_categories(name)
+            for (text, rows), value in zip(texts.items(), values[name], strict=True):
+                if room and value == text and len(text) <= _LONGEST_REMEMBERED:
+                    self._categories.add((name, text))
                 for row in rows:
                     batch.events[row][name] = value
 

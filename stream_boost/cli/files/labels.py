@@ -1,6 +1,7 @@
 """Labels, so that a class is the same one in every file format."""
 
 import logging
+import math
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -45,6 +46,8 @@ class Labels:
 
 def _canonical(raw: Any) -> Any:
     if isinstance(raw, float):
+        if math.isinf(raw):
+            raise ValueError("a label cannot be infinite")
         return None if raw != raw else int(raw) if raw.is_integer() else raw
     if raw is None or isinstance(raw, int):
         return raw

@@ -32,9 +32,10 @@ def open_events(path: str, request: Request) -> Iterator[Rows]:
     A ValueError, raised here or by the caller over these rows, gains the file's name.
     """
     name = "standard input" if path == "-" else path
-    with contextlib.nullcontext(sys.stdin.buffer) if path == "-" else Path(path).open("rb") as file:
+    with contextlib.ExitStack() as stack:
+        file = sys.stdin.buffer if path == "-" else stack.enter_context(Path(path).open("rb"))
         try:
-            rows = _read(file, path.lower().removesuffix(".gz"), request)
+            rows = _read(file, path.lower().removesuffix(".gz"), request, stack)
             rows.fraction_read = lambda: _fraction_read(file)
             yield rows
         except UnicodeDecodeError as error:
@@ -48,7 +49,7 @@ def open_events(path: str, request: Request) -> Iterator[Rows]:
             raise ValueError(f"{name}: {error}") from None
 
 
-def _read(file: Any, name: str, request: Request) -> Rows:
+def _read(file: Any, name: str, request: Request, stack: contextlib.ExitStack) -> Rows:
     if file.peek(2).startswith(_GZIP):
         file = gzip.GzipFile(fileobj=file)
     magic = file.peek(4)[:4]
@@ -59,7 +60,9 @@ def _read(file: Any, name: str, request: Request) -> Rows:
             raise ValueError("Parquet cannot be read from a pipe or gzipped; name a plain file")
         return read_parquet(file, request)
 
-    text = Text(io.TextIOWrapper(file, request.encoding, newline=""))
+    decoded = io.TextIOWrapper(file, request.encoding, newline="")
+    stack.callback(decoded.detach)  # or it would close the file as soon as it is dropped
+    text = Text(decoded)
     head = "".join(text.head).lstrip()
     if not head:
         raise ValueError("the file is empty")

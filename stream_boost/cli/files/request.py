@@ -45,7 +45,7 @@ class Request:
     def rename(self, name: str, beside: Collection[str]) -> str:
         """Return the command's spelling of a column's name, unless another column has that."""
         bare = name.strip()
-        known = bare if bare in self._known else self._folded.get(bare.casefold(), bare)
+        known = bare if bare in self._known else self._folded.get(_fold(bare), bare)
         return name if known in beside else known
 
     def knows(self, name: str) -> bool:
@@ -78,7 +78,7 @@ class Request:
 
     @functools.cached_property
     def _folded(self) -> dict[str, str]:
-        return {name.strip().casefold(): name for name in sorted(self._known)}
+        return {_fold(name): name for name in sorted(self._known)}
 
 
 @dataclass
@@ -109,6 +109,10 @@ class Rows:
     names: Collection[str]  # of JSON Lines, those met so far
     nominal: Collection[str]  # those requested, and those that the file declares
     fraction_read: Callable[[], float | None] = lambda: None
+
+
+def _fold(name: str) -> str:
+    return name.strip().casefold().replace(" ", "_")
 
 
 def batch_rows(columns: int) -> int:
