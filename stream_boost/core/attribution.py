@@ -63,7 +63,7 @@ class Layout(NamedTuple):
 
 def node_means(layout: Layout, leaf_values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The mean value of the leaves below each node, by cover; and the cover below it."""
-    means, cover = np.array(leaf_values, float), layout.cover + 1e-12
+    means, cover = np.array(leaf_values, float, order="C"), layout.cover + 1e-12
     _average_upwards(layout.left, cover, means)
     return means, cover
 

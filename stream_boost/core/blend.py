@@ -1,6 +1,6 @@
 """One answer from the members' opinions, weighted by how they have done lately.
 
-The blended score of a class is Σ weight · ln(opinion). The weights are the state of a Kalman
+The blended score of a class is an offset plus Σ weight · ln(opinion). The weights are the state of a Kalman
 filter on the log loss: it knows which opinions say the same thing, so they are not counted twice,
 and it expects the weights to wander, so it follows drift. The answer is then mixed with a learned
 share of label noise, which keeps it calibrated on streams that are never certain.
@@ -25,6 +25,7 @@ _SHARE, _EVIDENCE = range(2)
 class _Arrays(NamedTuple):
     weights: np.ndarray
     covariance: np.ndarray
+    offsets: np.ndarray  # by class: what all members get wrong alike
     noise: np.ndarray  # its share, and the evidence behind that
     noise_fading: float
     stacked: bool
@@ -41,13 +42,16 @@ class Blend:
         self._covariance = np.eye(n_opinions) * tuning.BLEND_DOUBT
         self._noise = np.array([0.0, tuning.NOISE_EVIDENCE])
         self._noise_fading, self._stacked = 1 - 1 / min(memory, tuning.NOISE_MEMORY), bool(stacked)
+        self._offsets = np.zeros(0)
         self.resize(0)
 
     def resize(self, n_classes: int) -> None:
         n_opinions = len(self.weights)
+        self._offsets = check.padded(self._offsets, 0, n_classes)
         self._arrays = _Arrays(
             self.weights,
             self._covariance,
+            self._offsets,
             self._noise,
             self._noise_fading,
             self._stacked,
@@ -69,16 +73,20 @@ class Blend:
             return accounts[0]
         clean, noise = self._arrays.clean, float(self._noise[_SHARE])
         account = weighted_sum(accounts, self.weights.tolist())
+        offset = float(self._offsets[label] - self._offsets[rival])
+        account = account._replace(baseline=account.baseline + offset)
         return account.floored(float(clean[label] + clean[rival]), noise / len(clean) / (1 - noise))
 
     def to_state(self) -> State:
-        return {"weights": self.weights, "covariance": self._covariance, "noise": self._noise}
+        return {"weights": self.weights, "covariance": self._covariance, "offsets": self._offsets, "noise": self._noise}
 
-    def restore(self, state: State) -> None:
+    def restore(self, state: State, n_classes: int) -> None:
         self.weights[:] = check.floats(state, "weights", *self.weights.shape)
         self._covariance[:] = check.floats(state, "covariance", *self._covariance.shape)
         self._noise[:] = check.floats(state, "noise", 2, low=0)
         check.require(self._noise[_SHARE] <= tuning.MOST_NOISE, "noise")
+        self._offsets = check.floats(state, "offsets", n_classes)
+        self.resize(n_classes)
 
 
 @kernel
@@ -101,7 +109,7 @@ def _score(blend: _Arrays, opinions: np.ndarray, out: np.ndarray) -> None:
     floor, logs = tuning.OPINION_FLOOR, blend.logs
     for label in range(len(out)):
         # Only differences between classes matter, so the first needs no logarithm.
-        score = 0.0
+        score = blend.offsets[label]
         for opinion in range(len(opinions)):
             odds = (opinions[opinion, label] + floor) / (opinions[opinion, 0] + floor)
             logs[opinion, label] = math.log(odds) if label else 0.0
@@ -126,6 +134,10 @@ def _learn_weights(blend: _Arrays, label: int, given: float, influence: float) -
     response = (1 - blend.noise[_SHARE]) * blend.clean[label] * rest
     gradient = influence * response / (given + 1e-300)
     information = gradient * response / (1 - given + 1e-12)
+
+    step = gradient / rest * tuning.OFFSET_RATE / (1 + influence * tuning.OFFSET_RATE)
+    for other in range(len(blend.offsets)):
+        blend.offsets[other] += step * ((other == label) - blend.clean[other])
 
     spread = 0.0
     for opinion in range(len(weights)):

@@ -138,8 +138,7 @@ class Committee:
         committee.n_events = now = check.integer(state["n_events"], "n_events")
         for member, saved in zip(committee.members, state["members"], strict=True):
             member.restore(saved, sizes, frozen)
-        committee.blend.restore(state["blend"])
-        committee.blend.resize(sizes.classes)
+        committee.blend.restore(state["blend"], sizes.classes)
         if committee.windows and not frozen:
             committee.buffer.restore(state["buffer"], sizes, now)
             for window, saved in zip(committee.windows, state["windows"], strict=True):

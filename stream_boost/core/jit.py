@@ -40,8 +40,10 @@ def kernel(function: Function) -> Function:
     dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
 
     def first_call(*args: Any) -> Any:
-        with contextlib.suppress(RuntimeError):  # no writable folder: compile in every process
+        try:
             dispatcher._cache = _CoreCache(function)
+        except RuntimeError:  # no writable folder: compile in every process
+            _announce_compile()
         compiled = dispatcher.compile(tuple(map(numba.typeof, args)))
         if numba.config.BOUNDSCHECK:
             dispatcher.disable_compile()
@@ -84,5 +86,5 @@ def _core_digest() -> str:
 @functools.cache
 def _announce_compile() -> None:
     logging.getLogger("stream_boost").warning(
-        "stream_boost is compiling its kernels for this machine; later runs start at once."
+        "stream_boost is compiling its kernels for this machine; later runs load them from a cache."
     )

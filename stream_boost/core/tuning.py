@@ -17,7 +17,8 @@ UNSAMPLED_ROWS = 64  # so few that sampling would save nothing
 SAMPLED_SPLIT_ROWS = 4  # a node with fewer is a leaf
 
 # Logistic leaves
-LEAF_RIDGE = 3.0  # rows' worth of doubt in each leaf: fit against noise
+LEAF_RIDGE = 1.5  # rows' worth of doubt in each leaf: fit against noise
+RARE_RIDGE = 0.4  # it is divided by this power of the share of rows outside the largest class
 LARGEST_NEWTON_STEP = 4.0  # in log-odds, where the curvature is too flat to trust
 
 # Windows
@@ -95,6 +96,7 @@ LARGEST_DEVIATION = 4.0  # standard deviations
 OPINION_FLOOR = 1e-4  # no member may rule a class out alone
 BLEND_DOUBT = 0.05  # the variance of a weight at the start: early learning against early noise
 BLEND_WANDER = 3e-6  # added to it at each event: following drift against steadiness
+OFFSET_RATE = 0.005  # of the classes' offsets
 NOISE_MEMORY = 2000  # events, or the longest window if that is shorter
 NOISE_EVIDENCE = 30.0  # damps the first steps of the noise share
 MOST_NOISE = 0.5

@@ -9,7 +9,7 @@ import numpy as np
 from stream_boost.core.chunk import Chunk
 from stream_boost.core.committee import Committee
 from stream_boost.core.rows import Sizes
-from stream_boost.core.state import State, padded, require
+from stream_boost.core.state import State, require
 from stream_boost.encoding.events import Event, EventWriter, read_event
 from stream_boost.encoding.labels import Labels
 from stream_boost.encoding.tables import Table
@@ -91,7 +91,7 @@ class Engine:
             self._weight, self._influence, self._time = weight, influence, time
         served = self._served
         if served is not None and served.shape[1] < committee.sizes.classes:
-            served = padded(served, 1, committee.sizes.classes)
+            served = None  # it says nothing of a class that has come since
         committee.learn(chunk, scored, served)
         if self.watcher and (keep := self.watcher(self._blended.argmax() != label)) is not None:
             committee.cut_windows(max(keep, 1), time)

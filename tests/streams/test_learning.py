@@ -1,0 +1,174 @@
+"""What every stream model must learn, and how it explains itself."""
+
+import json
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import average_precision_score, recall_score
+
+from stream_boost import OnlineAdaBoostClassifier, StreamBoostClassifier, WindowedAdaBoostClassifier
+from tests.streams.data import each_model, hits, messy, run, slope, small
+
+
+@each_model
+def test_it_predicts_from_the_first_event(Model):
+    model = Model()
+    assert (model.predict_proba_one({"a": 1}), model.predict_one({"a": 1})) == ({}, None)
+    model.learn_one({"a": 1}, "A")
+    assert model.predict_proba_one({"a": 2}) == {"A": 1.0}
+
+
+@each_model
+def test_a_window_of_one_class(Model):
+    model = small(Model)
+    run(model, [(x, "AB"[y]) for x, y in slope(400)] + [(x, "A") for x, _ in slope(400, seed=1)])
+    answer = model.predict_proba_one({"a": 0.9, "b": 0.9, "c": 0.5})
+    assert set(answer) == {"A", "B"}
+    assert answer["A"] > 0.97
+
+
+@each_model
+def test_probabilities_settle_on_the_truth(Model):
+    rng = np.random.default_rng(0)
+    xs = rng.integers(0, 2, 5000)
+    events = [({"x": x}, bool(rng.random() < 0.2 + 0.6 * x)) for x in xs.tolist()]
+    said = np.array([answer[True] for answer in run(Model(), events)[-1000:]])
+    assert [said[xs[-1000:] == x].mean() for x in (0, 1)] == pytest.approx([0.2, 0.8], abs=0.05)
+
+
+@each_model
+def test_it_recovers_from_flipped_labels_within_500_events(Model):
+    right = hits(Model(), [(x, y != (n >= 5000)) for n, (x, y) in enumerate(slope(5700))])
+    assert right[5500:].mean() > 0.95 * right[4000:5000].mean()
+
+
+@each_model
+def test_balanced_class_weights_find_the_rare_class(Model):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(15_000, 3)))
+    y = rng.random(15_000) < 1 / (1 + np.exp(5 - 1.5 * X[0].to_numpy()))
+
+    def recall(model):
+        said = model.predict_learn_many(X, y)[5000:, model.classes.index(True)] > 0.5
+        return recall_score(y[5000:], said)
+
+    assert recall(Model(class_weight="balanced")) > 0.55 > 0.2 > recall(Model())
+
+
+def test_the_default_ranks_rare_events():
+    ratios = []
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(100_000, 10))
+        truth = 1 / (1 + np.exp(12 - 2.2 * (X[:, 0] + 0.7 * X[:, 1] * X[:, 2] + abs(X[:, 3]))))
+        y, model = rng.random(100_000) < truth, StreamBoostClassifier()
+        said = model.predict_learn_many(pd.DataFrame(X), y)[:, model.classes.index(True)]
+        ratios.append([average_precision_score(y[50_000:], p[50_000:]) for p in (said, truth)])
+    ours, best = np.mean(ratios, axis=0)
+    assert ours >= best / 2
+
+
+def test_the_default_is_calibrated_under_label_noise():
+    rng, events = np.random.default_rng(0), slope(20_000)
+    y = np.array([y for _, y in events]) != (rng.random(20_000) < 0.1)
+    model = StreamBoostClassifier()
+    said = model.predict_learn_many([x for x, _ in events], y)[:, model.classes.index(True)]
+    gaps = [abs(said[rows].mean() - y[rows].mean()) for rows in np.array_split(said.argsort(), 10)]
+    assert np.mean(gaps) < 0.02
+
+
+def test_judging_what_was_served_helps_when_labels_are_late():
+    """Labels come in runs, which quick members exploit only while labels are prompt."""
+    rng, events, mood = np.random.default_rng(0), [], 0.0
+    for x, _ in slope(6000):
+        mood = 0.97 * mood + rng.normal(0, 0.1)
+        events.append((x, x["a"] + mood > 0.5))
+
+    def log_loss(use_served, delay):
+        model, served, loss = StreamBoostClassifier(), [], 0.0
+        for row, (x, y) in enumerate(events):
+            answer, opinions = model.serve_one(x)
+            served.append(opinions if use_served else None)
+            loss -= math.log(answer.get(y, 0.5))
+            if row >= delay:
+                model.learn_one(*events[row - delay], served=served[row - delay])
+        return loss
+
+    assert log_loss(True, 0) == log_loss(False, 0)
+    assert log_loss(True, 300) < 0.8 * log_loss(False, 300)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        StreamBoostClassifier(),
+        WindowedAdaBoostClassifier(),
+        WindowedAdaBoostClassifier(refresh_rates=None, algorithm="discrete"),
+        OnlineAdaBoostClassifier(),
+        OnlineAdaBoostClassifier(adaptive=False),
+    ],
+    ids=str,
+)
+def test_contributions_add_up_to_the_log_odds(model):
+    events = messy(2500)
+    for row, (x, y) in enumerate(events):
+        if row % 50 == 49:
+            answer, why = model.predict_proba_one(x), model.explain_one(x)
+            assert why.label == model.predict_one(x)
+            assert why.score == pytest.approx(math.log(answer[why.label] / answer[why.rival]))
+            assert why.baseline + sum(why.contributions.values()) == pytest.approx(
+                why.score, abs=1e-4
+            )
+        model.learn_one(x, y)
+    assert model.freeze().explain_one(x) == model.explain_one(x)
+
+
+@each_model
+def test_importances_and_contributions_follow_the_label(Model):
+    model = Model()
+    for seed, name in enumerate("ab"):
+        run(model, [(x, x[name] > 0.5) for x, _ in slope(3000, seed)])
+        x = {"a": 0.9, "b": 0.9, "c": 0.9}
+        assert next(iter(model.feature_importances)) == name
+        assert sum(model.feature_importances.values()) == pytest.approx(1)
+        assert next(iter(model.explain_one(x).contributions)) == name
+        assert model.explain_one(x, label=False).contributions[name] < 0
+        assert model.debug_one(x).splitlines()[5].split()[:2] == [name, "0.9"]
+
+
+def test_the_report_is_plain_data_about_the_fits():
+    events, model = slope(2400), StreamBoostClassifier()
+    events[2290] = ({"a": 0.95, "b": 0.95, "c": 0.5}, False)
+    run(model, events)
+    report = json.loads(json.dumps(model.report(), allow_nan=False))
+    parts = [*report["windows"], report["online"], report["linear"]]
+    assert sum(part["share"] for part in parts) == pytest.approx(1)
+    for window in report["windows"]:
+        fit = window["fit"]
+        assert sum(fit["margins"]) == fit["rows"] <= window["size"]
+        assert fit["training_error"] <= fit["bound"]
+    assert report["windows"][2]["fit"]["suspects"][0]["event"] == 2290
+
+
+@pytest.mark.parametrize(
+    ("Model", "bad"),
+    [
+        (StreamBoostClassifier, {"window_sizes": (100,)}),
+        (StreamBoostClassifier, {"window_sizes": (0, 1, 2)}),
+        (StreamBoostClassifier, {"class_weight": {"a": -1}}),
+        (StreamBoostClassifier, {"nominal_attributes": "city"}),
+        (StreamBoostClassifier, {"seed": "one"}),
+        (OnlineAdaBoostClassifier, {"n_models": 0}),
+        (OnlineAdaBoostClassifier, {"model": "tree"}),
+        (WindowedAdaBoostClassifier, {"window_size": 1.5}),
+        (WindowedAdaBoostClassifier, {"max_age": -1}),
+        (WindowedAdaBoostClassifier, {"refresh_rates": [-1]}),
+        (WindowedAdaBoostClassifier, {"half_life": 0}),
+        (WindowedAdaBoostClassifier, {"drift_detector": "adwin"}),
+    ],
+)
+def test_a_bad_parameter_is_named(Model, bad):
+    with pytest.raises(ValueError, match=next(iter(bad))):
+        Model(**bad)
