@@ -28,6 +28,7 @@ class _Arrays(NamedTuple):
     offsets: np.ndarray  # by class: what all members get wrong alike
     noise: np.ndarray  # its share, and the evidence behind that
     noise_fading: float
+    wander: float
     stacked: bool
     logs: np.ndarray  # (opinions, classes), of the last event scored
     clean: np.ndarray  # its probabilities before noise
@@ -40,6 +41,7 @@ class Blend:
         self.floor = tuning.OPINION_FLOOR if stacked else 0.0
         self.weights = np.full(n_opinions, 1 / n_opinions) if stacked else np.eye(n_opinions)[0]
         self._covariance = np.eye(n_opinions) * tuning.BLEND_DOUBT
+        self._wander = tuning.BLEND_WANDER
         self._noise = np.array([0.0, tuning.NOISE_EVIDENCE])
         self._noise_fading, self._stacked = 1 - 1 / min(memory, tuning.NOISE_MEMORY), bool(stacked)
         self._offsets = np.zeros(0)
@@ -54,6 +56,7 @@ class Blend:
             self._offsets,
             self._noise,
             self._noise_fading,
+            self._wander,
             self._stacked,
             np.empty((n_opinions, n_classes)),
             np.empty(n_classes),
@@ -78,7 +81,12 @@ class Blend:
         return account.floored(float(clean[label] + clean[rival]), noise / len(clean) / (1 - noise))
 
     def to_state(self) -> State:
-        return {"weights": self.weights, "covariance": self._covariance, "offsets": self._offsets, "noise": self._noise}
+        return {
+            "weights": self.weights,
+            "covariance": self._covariance,
+            "offsets": self._offsets,
+            "noise": self._noise,
+        }
 
     def restore(self, state: State, n_classes: int) -> None:
         self.weights[:] = check.floats(state, "weights", *self.weights.shape)
@@ -152,7 +160,7 @@ def _learn_weights(blend: _Arrays, label: int, given: float, influence: float) -
         for other in range(len(weights)):
             covariance[opinion, other] -= gain[opinion] * gain[other] * (information * damping)
         if covariance[opinion, opinion] < tuning.BLEND_DOUBT:
-            covariance[opinion, opinion] += tuning.BLEND_WANDER
+            covariance[opinion, opinion] += blend.wander
 
 
 @inner

@@ -143,20 +143,19 @@ class Committee:
             committee.buffer.restore(state["buffer"], sizes, now)
             for window, saved in zip(committee.windows, state["windows"], strict=True):
                 window.restore(saved, committee.buffer, now, sizes)
+        if committee.online and not frozen:
+            committee.online.tend(now)
         committee._schedule()
         return committee
 
     def _remember(self, chunk: Chunk, start: int, stop: int) -> None:
-        if not self.windows:
-            self.n_events += stop - start
-            return
-        while True:
+        while self.windows:
             end = append(self.buffer.store, chunk, start, stop, self.n_events, self.recipe.seed)
-            self.n_events += end - start
             if end == stop:
                 break
+            self.n_events, start = self.n_events + end - start, end
             self.buffer.make_room(self._needed_rows(), chunk.rows.take(slice(end, stop)))
-            start = end
+        self.n_events += stop - start
         if self.n_events >= self._due or (
             self._stale_after < math.inf and chunk.times[stop - 1] > self._stale_after
         ):
@@ -165,10 +164,12 @@ class Committee:
     def _tend(self, clock: float) -> None:
         for window in self.windows:
             window.tend(self.buffer, self.n_events, clock, self.sizes)
+        if self.online:
+            self.online.tend(self.n_events)
         self._schedule()
 
     def _schedule(self) -> None:
-        self._due = min((window.due for window in self.windows), default=2**62)
+        self._due = min(part.due for part in (*self.windows, self.online) if part)
         self._stale_after = min((window.stale_after for window in self.windows), default=math.inf)
 
     def _needed_rows(self) -> np.ndarray:

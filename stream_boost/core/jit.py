@@ -15,10 +15,12 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.compiler_lock import global_compiler_lock
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_DISPATCHERS: list[Any] = []  # each owns the machine code behind an entry point
 
 
 def inner(function: Function) -> Function:
@@ -37,19 +39,12 @@ def kernel(function: Function) -> Function:
     """
     if numba.config.DISABLE_JIT:
         return function
-    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
 
     def first_call(*args: Any) -> Any:
-        try:
-            dispatcher._cache = _CoreCache(function)
-        except RuntimeError:  # no writable folder: compile in every process
-            _announce_compile()
-        compiled = dispatcher.compile(tuple(map(numba.typeof, args)))
-        if numba.config.BOUNDSCHECK:
-            dispatcher.disable_compile()
-            compiled = dispatcher
-        call.__setstate__((compiled, (), {}, vars(call)))  # type: ignore[attr-defined]
-        return compiled(*args)
+        with global_compiler_lock:
+            if call.func is first_call:  # or another thread got here first
+                call.__setstate__((_compile(function, args), (), {}, vars(call)))  # type: ignore[attr-defined]
+        return call(*args)
 
     call = functools.partial(first_call)
     return cast(Function, functools.update_wrapper(call, function))
@@ -58,6 +53,18 @@ def kernel(function: Function) -> Function:
 def bind(compiled: Callable[..., Any], arrays: Any) -> Callable[..., Any]:
     """Fix a kernel's first argument, without putting a Python call in between."""
     return types.MethodType(compiled, arrays)
+
+
+def _compile(function: Callable[..., Any], args: tuple[Any, ...]) -> Callable[..., Any]:
+    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    try:
+        dispatcher._cache = _CoreCache(function)
+    except RuntimeError:  # no writable folder: compile in every process
+        _announce_compile()
+    entry_point = dispatcher.compile(tuple(map(numba.typeof, args)))
+    dispatcher.disable_compile()
+    _DISPATCHERS.append(dispatcher)
+    return dispatcher if numba.config.BOUNDSCHECK else entry_point
 
 
 class _CoreCache(FunctionCache):

@@ -42,7 +42,8 @@ class Logistic:
         # Weights that are scaled down, say to sum to 1, still stand for whole rows.
         self._ridge = tuning.LEAF_RIDGE * min(1.0, self._sample_total / len(labels))
         # A rare class has almost no curvature, so only the ridge stops a leaf from memorising it.
-        self._ridge /= max(1 - float(shares.max()), 1e-4) ** tuning.RARE_RIDGE
+        rarity = tuning.RARE_SHARE / max(1 - float(shares.max()), 1e-4)
+        self._ridge *= max(1.0, rarity) ** tuning.RARE_RIDGE
         self.base = np.log(shares)
         self.weights = sample_weights * (1 - shares)[labels]
         self.total = float(self.weights.sum())

@@ -22,12 +22,13 @@ from stream_boost.core.online_trees import (
 )
 from stream_boost.core.oza import Booster, judge, repeats, vote
 from stream_boost.core.plans import OnlinePlan
-from stream_boost.core.random import derive_seed
 from stream_boost.core.rows import Held, Sizes, entries
 from stream_boost.core.softmax import likeliest
 from stream_boost.core.state import State
 
 _TURN, _WAITED = range(2)
+_FIRST_LEAVES = 4  # the arrays start small, as a job may hold thousands of young models
+_EVENTS_A_SPLIT = tuning.DRAWING_EVENTS + tuning.SPLIT_EVERY  # at least
 _ABSTAIN = 1e-9  # each class's part of the vote, so that no votes at all give equal shares
 
 
@@ -46,16 +47,24 @@ class OnlineBoosting:
         self.opinions = slice(first_opinion, first_opinion + MEMORIES)
         self.booster = Booster.start(plan.n_models, plan.adaptive, plan.seed)
         self._plan, self._restarts = plan, np.zeros(2, np.int64)
-        self._use(self._saplings(0, growing=False), 0)
+        self._use(self._saplings(_FIRST_LEAVES, 0), 0)
+
+    @property
+    def due(self) -> int:
+        """The event count up to which the trees cannot outgrow their arrays."""
+        room = self._arrays.trees.seen.shape[1]
+        return (room - 2) * _EVENTS_A_SPLIT if room < tuning.ONLINE_LEAVES else 2**62
+
+    def tend(self, now: int) -> None:
+        if now >= self.due:
+            self._regrow(_leaves_for(now), self._arrays.trees.counts.shape[3])
 
     def resize(self, sizes: Sizes) -> None:
-        trees, room = self._arrays.trees, len(self._arrays.event.by_column)
-        if sizes.classes > trees.counts.shape[3]:
-            wider = self._saplings(sizes.classes, growing=True)
-            online_state.transplant(trees, wider)
-            self._use(wider, max(room, sizes.columns))
-        elif sizes.columns > room:
+        trees = self._arrays.trees
+        if sizes.columns > len(self._arrays.event.by_column):
             self._use(trees, 2 * sizes.columns)
+        if sizes.classes > trees.counts.shape[3]:
+            self._regrow(trees.seen.shape[1], sizes.classes)
 
     def hold(self, held: Held) -> None:
         trees = self._arrays.trees
@@ -71,7 +80,9 @@ class OnlineBoosting:
         means, cover = node_means(layout, shares)
         splits = layout.left.nonzero()[0]
         left = layout.left[splits]
-        gaps = ((means[left] - means[left + 1]) ** 2).sum(axis=1)
+        gaps = (means.take(left, axis=0) - means.take(left + 1, axis=0)) ** 2 @ np.ones(
+            means.shape[1]
+        )
         spread = gaps * cover[left] * cover[left + 1] / cover[splits]
         by_column = np.bincount(layout.columns[splits], spread, n_columns)
         return by_column / (by_column.sum() or 1.0)
@@ -98,17 +109,24 @@ class OnlineBoosting:
 
     def restore(self, state: State, sizes: Sizes, frozen: bool) -> None:
         self.booster.tallies[:] = check.floats(state, "tallies", self._plan.n_models, 2, low=0)
-        trees = self._saplings(sizes.classes, growing=not frozen)
+        most = int(check.array(state, "n_leaves", np.int64, None).max())
+        trees = self._saplings(_leaves_for(most * _EVENTS_A_SPLIT), sizes.classes, frozen)
         online_state.restore(trees, state, sizes, frozen)
         counters = check.indices(state, "counters", np.int64, 2**62, 4)
         self.booster.rng[1], trees.rng[1], self._restarts[_TURN], self._restarts[_WAITED] = counters
         self._use(trees, sizes.columns)
 
-    def _saplings(self, n_classes: int, growing: bool) -> Trees:
-        plan = self._plan
+    def _saplings(self, n_leaves: int, n_classes: int, frozen: bool = False) -> Trees:
+        plan, n_candidates = self._plan, 0 if frozen else tuning.CANDIDATES
+        seed = plan.seed ^ 1  # not the booster's sequence
         return Trees.saplings(
-            plan.n_models, n_classes, plan.adaptive, derive_seed(plan.seed, 0), growing
+            (plan.n_models, n_leaves), n_classes, n_candidates, plan.adaptive, seed
         )
+
+    def _regrow(self, n_leaves: int, n_classes: int) -> None:
+        trees = self._saplings(n_leaves, n_classes)
+        online_state.transplant(self._arrays.trees, trees)
+        self._use(trees, len(self._arrays.event.by_column))
 
     def _use(self, trees: Trees, n_columns: int) -> None:
         event = Event(np.full(n_columns, np.nan), np.empty(n_columns, np.uint32))
@@ -127,17 +145,23 @@ class OnlineBoosting:
     def _layout(self, memory: int) -> tuple[Layout, np.ndarray]:
         """The trees end to end, and what each leaf adds to each class's vote."""
         trees = self._arrays.trees
-        owners, places = trees.nodes_in_use().nonzero()
-        nodes = trees.nodes[owners, places]
-        counts = trees.counts[owners, nodes["leaf"]]
+        in_use = np.flatnonzero(trees.nodes_in_use())
+        nodes, (owners, places) = trees.nodes.take(in_use), divmod(in_use, trees.nodes.shape[1])
+        by_leaf = trees.counts.reshape(trees.seen.size, *trees.counts.shape[2:])
+        counts = by_leaf.take(owners * trees.seen.shape[1] + nodes["leaf"], axis=0)
+        ones = np.ones(counts.shape[2])  # a product sums a short axis far sooner than `sum`
         left = np.where(nodes["left"] > 0, nodes["left"] + np.arange(len(nodes)) - places, 0)
-        layout = Layout(left, nodes["column"].astype(np.int64), counts[:, SLOW].sum(axis=1))
+        layout = Layout(left, nodes["column"].astype(np.int64), counts[:, SLOW] @ ones)
         counts = counts[:, memory]
         if self._plan.adaptive:
-            shares = counts / (counts.sum(axis=1, keepdims=True) + tuning.LEAF_PRIOR)
+            shares = counts / (counts @ ones + tuning.LEAF_PRIOR)[:, None]
         else:
             shares = counts.argmax(axis=1)[:, None] == np.arange(counts.shape[1])
         return layout, shares * np.array(self.booster.votes(counts.shape[1]))[owners, None]
+
+
+def _leaves_for(n_events: int) -> int:
+    return min(tuning.ONLINE_LEAVES, _FIRST_LEAVES + 4 * (n_events // _EVENTS_A_SPLIT))
 
 
 @kernel
@@ -204,7 +228,7 @@ def _restart_a_full_tree(trees: Trees, restarts: np.ndarray) -> None:
     restarts[_WAITED] += 1
     if restarts[_WAITED] > tuning.RESTART_WAIT:
         tree = restarts[_TURN] = (restarts[_TURN] + 1) % len(trees.nodes)
-        if trees.n_leaves[tree] == trees.counts.shape[1]:
+        if trees.n_leaves[tree] == tuning.ONLINE_LEAVES:
             restart(trees, tree)
             restarts[_WAITED] = 0
 

@@ -9,18 +9,11 @@ from stream_boost.core.state import State
 
 
 def transplant(old: Trees, new: Trees) -> None:
-    """Copy into trees that have room for more classes."""
-    leaves, n_classes = old.leaves_in_use(), old.counts.shape[3]
-    new.n_leaves[:], new.nodes[:], new.seen[:], new.rng[:] = (
-        old.n_leaves,
-        old.nodes,
-        old.seen,
-        old.rng,
-    )
-    if n_classes:
-        new.counts[leaves, :, :n_classes] = old.counts[leaves]
-        new.passed[leaves, :n_classes] = old.passed[leaves]
-        new.candidates[leaves] = old.candidates[leaves]
+    """Copy into trees that have room for more leaves or more classes."""
+    for source, target in zip(old, new, strict=True):
+        if source.ndim > 2:  # the room for leaves to come is best left untouched
+            source = source[:, : old.n_leaves.max()]
+        target[tuple(map(slice, source.shape))] = source
 
 
 def to_state(trees: Trees, frozen: bool) -> State:
@@ -30,7 +23,7 @@ def to_state(trees: Trees, frozen: bool) -> State:
         "nodes": _fields(trees.nodes[trees.nodes_in_use()]),
         "counts": trees.counts[leaves],
     }
-    if not frozen and trees.counts.shape[3]:
+    if not frozen:
         state["seen"] = trees.seen[leaves]
         state["candidates"] = _fields(trees.candidates[trees.candidates_in_use()])
         state["passed"] = trees.passed[leaves]
@@ -49,7 +42,7 @@ def restore(trees: Trees, state: State, sizes: Sizes, frozen: bool) -> None:
     trees.nodes[owners, places] = nodes
     shape = (int(leaves.sum()), MEMORIES, sizes.classes)
     trees.counts[leaves] = check.floats(state, "counts", *shape, low=0)
-    if not frozen and sizes.classes:
+    if not frozen:
         trees.seen[leaves] = check.indices(state, "seen", np.int64, 2**32, shape[0])
         drawn = trees.candidates_in_use()
         check.require(sizes.columns or not drawn.any(), "candidates")

@@ -36,12 +36,13 @@ class Trees(NamedTuple):
     rng: np.ndarray
 
     @staticmethod
-    def saplings(n_trees: int, n_classes: int, adaptive: bool, seed: int, growing: bool) -> "Trees":
-        leaves = (n_trees, tuning.ONLINE_LEAVES)
-        n_candidates = tuning.CANDIDATES if growing else 0
+    def saplings(
+        leaves: tuple[int, int], n_classes: int, n_candidates: int, adaptive: bool, seed: int
+    ) -> "Trees":
+        """`leaves` is the number of trees, and the room for leaves in each."""
         return Trees(
-            np.ones(n_trees, np.int64),
-            np.zeros((n_trees, 2 * tuning.ONLINE_LEAVES - 1), BRANCH),
+            np.ones(leaves[0], np.int64),
+            np.zeros((leaves[0], 2 * leaves[1] - 1), BRANCH),
             np.zeros((*leaves, MEMORIES, n_classes)),
             np.zeros(leaves, np.int64),
             np.zeros((*leaves, n_candidates), TEST),

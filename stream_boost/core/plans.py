@@ -1,6 +1,5 @@
 """What a model is made of, as plain data that checks itself and is saved with the model."""
 
-import dataclasses
 from dataclasses import dataclass
 
 from stream_boost.core import state as check
@@ -88,7 +87,8 @@ class Recipe:
         check.integer(self.seed, "seed", 0, 2**63 - 1)
 
     def to_state(self) -> State:
-        return dataclasses.asdict(self)
+        windows = [{**vars(plan), "settings": {**vars(plan.settings)}} for plan in self.windows]
+        return {**vars(self), "windows": windows, "online": self.online and {**vars(self.online)}}
 
     @staticmethod
     def from_state(state: State) -> "Recipe":

@@ -17,8 +17,9 @@ UNSAMPLED_ROWS = 64  # so few that sampling would save nothing
 SAMPLED_SPLIT_ROWS = 4  # a node with fewer is a leaf
 
 # Logistic leaves
-LEAF_RIDGE = 1.5  # rows' worth of doubt in each leaf: fit against noise
-RARE_RIDGE = 0.4  # it is divided by this power of the share of rows outside the largest class
+LEAF_RIDGE = 2.0  # rows' worth of doubt in each leaf: fit against noise
+RARE_SHARE = 0.03  # when fewer rows than this lie outside the largest class,
+RARE_RIDGE = 0.75  # the doubt grows as this power of how many times fewer
 LARGEST_NEWTON_STEP = 4.0  # in log-odds, where the curvature is too flat to trust
 
 # Windows

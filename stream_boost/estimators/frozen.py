@@ -33,10 +33,15 @@ class FrozenModel(Predictor):
         super().__init__(engine)
         self.last_label_time = last_label_time
 
+    def to_bytes(self) -> bytes:
+        data = super().to_bytes()
+        vars(self).setdefault("version", _digest(data))  # so that asking for both serialises once
+        return data
+
     @functools.cached_property
     def version(self) -> str:
         """A digest of the content: equal models have equal versions."""
-        return hashlib.sha256(self.to_bytes()).hexdigest()[:16]
+        return _digest(super().to_bytes())
 
     @property
     def nominal_attributes(self) -> frozenset[Hashable]:
@@ -59,6 +64,10 @@ class FrozenModel(Predictor):
         time = state["last_label_time"]
         time = None if time is None else check.number(time, "last_label_time")
         return cls(Engine.from_state(state["engine"], frozen=True), time)
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]
 
 
 def freeze_fit(

@@ -11,6 +11,7 @@ from sklearn.ensemble import AdaBoostClassifier as SklearnAdaBoost
 from sklearn.tree import DecisionTreeClassifier
 
 from stream_boost import AdaBoostClassifier
+from stream_boost.core.tuning import LEAF_RIDGE
 
 
 @pytest.fixture(scope="module")
@@ -174,7 +175,7 @@ def test_logistic_leaves_take_a_newton_step(n_classes):
         p = np.exp(scores) / np.exp(scores).sum(axis=1, keepdims=True)
         for leaf in (x == 0, x == 1):
             step = (np.eye(n_classes)[y] - p)[leaf].sum(axis=0) / (
-                (p * (1 - p))[leaf].sum(axis=0) + 3
+                (p * (1 - p))[leaf].sum(axis=0) + LEAF_RIDGE
             )
             scores[leaf] += 0.5 * (n_classes - 1) / n_classes * step
         assert stage == pytest.approx(np.exp(scores) / np.exp(scores).sum(axis=1, keepdims=True))

@@ -1,0 +1,219 @@
+"""Damaged files, full disks, kills, forks and read-only installs."""
+
+import contextlib
+import io
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tracemalloc
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import stream_boost
+from stream_boost import ModelFileError, StreamBoostClassifier, load, loads, storage
+from tests.storage.write_fixtures import small_models
+from tests.streams.data import messy, run, slope
+
+KINDS = ["blended", "windowed", "online", "frozen", "batch"]
+
+
+@pytest.fixture(scope="module")
+def files():
+    return {kind: model.to_bytes() for kind, model in small_models().items()}
+
+
+def python(program, *arguments, **options):
+    return subprocess.run(
+        [sys.executable, "-c", program, *arguments], capture_output=True, text=True, **options
+    )
+
+
+def with_manifest(data, change):
+    packed = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(data)) as source, zipfile.ZipFile(packed, "w") as target:
+        target.writestr("model.json", change(source.read("model.json").decode()))
+        target.writestr("arrays.bin", source.read("arrays.bin"))
+    return packed.getvalue()
+
+
+def test_a_newer_format_is_refused(files, tmp_path):
+    newer = with_manifest(
+        files["online"], lambda text: json.dumps({**json.loads(text), "format": 99})
+    )
+    (tmp_path / "model.sb").write_bytes(newer)
+    with pytest.raises(ModelFileError, match=r"model\.sb.*version 99.*upgrade"):
+        load(tmp_path / "model.sb")
+
+
+def test_deep_nesting_and_huge_arrays_are_refused(files):
+    huge = (
+        '{"format": 1, "kind": "online", "state": {"a": {"$array": ["<f8", [1000000000000], 0]}}}'
+    )
+    for manifest in ("[" * 1_000_000, huge):
+        with pytest.raises(ModelFileError):
+            loads(with_manifest(files["online"], lambda _, text=manifest: text))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_truncated_or_flipped_file_never_opens_as_another_model(files, kind):
+    data, rng = files[kind], np.random.default_rng(0)
+    for at in rng.integers(0, len(data), 100).tolist():
+        with pytest.raises(ModelFileError):
+            loads(data[:at])
+        with contextlib.suppress(ModelFileError):  # some bytes of a zip mean nothing
+            assert loads(data[:at] + bytes([data[at] ^ 16]) + data[at + 1 :]).to_bytes() == data
+
+
+def places(tree):
+    for key, value in tree.items() if isinstance(tree, dict) else enumerate(tree):
+        yield tree, key
+        if isinstance(value, dict) or (
+            isinstance(value, list) and key not in ("errors", "margins", "categories")
+        ):
+            yield from places(value)
+
+
+def alter(state, rng):
+    options = list(places(state))
+    arrays = [(owner, key) for owner, key in options if isinstance(owner[key], np.ndarray)]
+    owner, key = (pool := arrays if rng.random() < 0.6 else options)[rng.integers(len(pool))]
+    value = owner[key]
+    if not isinstance(value, np.ndarray) or not value.size or not value.ndim:
+        owner[key] = [None, -1, 0, 3, 10**12, 1e308, "text", [], {}, True][rng.integers(10)]
+    elif rng.random() < 0.25:
+        owner[key] = [value[1:], value.astype(np.uint8), np.concatenate([value, value])][
+            rng.integers(3)
+        ]
+    else:
+        wrong = (
+            [np.nan, np.inf, -1, 0, 1e9, 7.5]
+            if value.dtype.kind == "f"
+            else [-1, 0, 1, 2, 9, 250, 2**31]
+        )
+        value.flat[rng.integers(value.size)] = np.array(rng.choice(wrong)).astype(value.dtype)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_altered_file_with_a_good_checksum_is_refused_or_safe(files, kind):
+    """An index out of bounds raises here under NUMBA_BOUNDSCHECK=1, which `make test` sets."""
+    rng, events, refused = np.random.default_rng(0), messy(30, seed=3), 0
+    X, rounds = pd.DataFrame([x for x, _ in events]), int(os.environ.get("FUZZ_ROUNDS", 200))
+    for _ in range(rounds):
+        state = storage.loads(files[kind])[1]
+        alter(state, rng)
+        tracemalloc.start()
+        try:
+            model = loads(storage.dumps(kind, state))
+        except ModelFileError:
+            refused += 1
+            continue
+        finally:
+            peak = tracemalloc.get_traced_memory()[1]
+            tracemalloc.stop()
+            assert peak < 50_000_000
+        with contextlib.suppress(ValueError):  # such as a missing time, now that max_age is set
+            if hasattr(model, "learn_one"):
+                run(model, events)
+                model.report()
+            model.freeze().predict_proba_array(X)
+            model.freeze().explain_one(events[0][0])
+    assert rounds / 3 < refused < rounds
+
+
+SAVE_TWICE = """
+import os, resource, signal, sys, stream_boost
+model = stream_boost.load(sys.argv[1])
+model.learn_one({"a": 1.0}, "up")
+%s
+model.save(sys.argv[1])
+"""
+
+
+def test_a_full_disk_leaves_the_earlier_model(files, tmp_path):
+    (path := tmp_path / "model.sb").write_bytes(files["online"])
+    full = python(SAVE_TWICE % "resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))", path)
+    assert "File too large" in full.stderr
+    assert (list(tmp_path.iterdir()), path.read_bytes()) == ([path], files["online"])
+
+
+def test_a_kill_during_a_save_leaves_the_earlier_model(files, tmp_path):
+    (path := tmp_path / "model.sb").write_bytes(files["online"])
+    killed = python(SAVE_TWICE % "os.fsync = lambda _: os.kill(os.getpid(), signal.SIGKILL)", path)
+    assert (killed.returncode, path.read_bytes()) == (-signal.SIGKILL, files["online"])
+
+
+def test_saving_keeps_a_private_file_private(tmp_path):
+    (path := tmp_path / "model.sb").touch(0o600)
+    StreamBoostClassifier().save(path)
+    assert path.stat().st_mode & 0o777 == 0o600
+
+
+def test_it_goes_on_after_a_fork():
+    program = """
+import os, numpy as np, stream_boost
+from tests.streams.data import run, slope
+X = np.random.default_rng(0).random((40_000, 2))
+fit = lambda: stream_boost.AdaBoostClassifier(n_estimators=2, n_jobs=2).fit(X, X[:, 0] > X[:, 1])
+model, events = stream_boost.StreamBoostClassifier(), slope(900)
+run(model, events[:500]), fit()
+child = os.fork()
+os.write(1, f"{hash(tuple(p[True] for p in run(model, events[500:])))} {fit().estimator_errors_}\\n".encode())
+os.wait() if child else os._exit(0)
+"""
+    first, second = python(program, check=True).stdout.splitlines()
+    assert first == second
+
+
+def test_it_runs_where_no_cache_can_be_written(tmp_path):
+    """Files stand where the cache folders would go, which stops even root."""
+    package = tmp_path / "stream_boost"
+    shutil.copytree(
+        Path(stream_boost.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__")
+    )
+    (package / "core" / "__pycache__").touch()
+    (tmp_path / "home").touch()
+    program = (
+        "import stream_boost; model = stream_boost.OnlineAdaBoostClassifier();"
+        "model.learn_one({'a': 1}, 'yes'); print(stream_boost.__file__, model.predict_one({}))"
+    )
+    result = python(program, cwd=tmp_path, env={"HOME": str(tmp_path / "home")}, check=True)
+    assert result.stdout.split() == [str(package / "__init__.py"), "yes"]
+    assert "compiling" in result.stderr
+    assert not list(tmp_path.rglob("*.nbi"))
+
+
+def test_a_stream_model_loads_little_and_compiles_nothing_in_mid_stream():
+    program = """
+import sys, stream_boost
+from numba.core import dispatcher
+model = stream_boost.StreamBoostClassifier()
+dispatcher.Dispatcher.compile = None
+for n in range(3000):
+    x = {"a": n % 7, "id": f"id-{n}", f"name-{n}": 1.0}
+    model.predict_one(x), model.learn_one(x, n % 3)
+model.report(), model.debug_one(x), stream_boost.loads(model.freeze().to_bytes()).predict_one(x)
+print(sorted({"sklearn", "apache_beam", "starlette", "confluent_kafka", "pandas"} & set(sys.modules)))
+"""
+    assert python(program, check=True).stdout.strip() == "[]"
+
+
+def test_an_interrupt_in_a_fit_loses_no_learning(monkeypatch):
+    events, steady, interrupted = slope(600), StreamBoostClassifier(), StreamBoostClassifier()
+    run(steady, events)
+    run(interrupted, events[:255])
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(
+            "stream_boost.core.fitting.assemble", lambda *_: signal.raise_signal(signal.SIGINT)
+        )
+        interrupted.learn_one(*events[255])
+    run(interrupted, events[256:])
+    assert interrupted.n_events == 600
+    assert interrupted.report()["windows"][1]["fit"] == steady.report()["windows"][1]["fit"]
