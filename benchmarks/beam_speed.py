@@ -200,4 +200,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    # Beam pickles what `__main__` defines by value, which would copy RECORDS into each pipeline.
+    from benchmarks import beam_speed
+
+    beam_speed.main()

@@ -30,8 +30,10 @@ LOG_SHARE = 0.25
 # After a rebuild, a log that took longer to replay than a checkpoint takes to write is replaced.
 LONGEST_REPLAYED_LOG_BYTES = 32_000
 
-CACHE_BYTES = 1 << 30
-EMPTY_LANE_BYTES = 50_000  # in memory
+CACHE_BYTES = 2 << 30
+# A lane's memory is estimated from the size of its state.
+EMPTY_LANE_BYTES = 120_000
+BYTES_PER_STORED_BYTE = 4
 
 _STATE_BYTES = Metrics.distribution(METRICS_NAMESPACE, "state_bytes")
 
@@ -64,8 +66,9 @@ class LaneCache:
 
     def put(self, lane: Lane, size: int) -> bytes:
         token = os.urandom(16)  # not `random`, which users' code may seed
+        memory = min(EMPTY_LANE_BYTES + BYTES_PER_STORED_BYTE * size, CACHE_BYTES)
         with self._lock:
-            self._lanes[token] = (lane, min(EMPTY_LANE_BYTES + size, CACHE_BYTES))
+            self._lanes[token] = (lane, memory)
         return token
 
 

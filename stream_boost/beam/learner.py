@@ -7,7 +7,16 @@ from typing import Any
 
 from stream_boost.beam.lane import Worker
 from stream_boost.beam.models import publication
-from stream_boost.beam.outputs import UNTIMED, Prediction, Snapshot, at, known, predictions, tagged
+from stream_boost.beam.outputs import (
+    UNTIMED,
+    Prediction,
+    Snapshot,
+    at,
+    each_at,
+    known,
+    predictions,
+    tagged,
+)
 from stream_boost.beam.records import Fields, Record
 from stream_boost.estimators.loading import loads
 from stream_boost.estimators.stream import StreamClassifier
@@ -147,7 +156,7 @@ class Learner(Worker):
             table,
             map(str, itertools.count(first_version)),
         )
-        self.outputs += map(at, times, rows)
+        self.outputs += each_at(times, rows)
         self._newest = max(self._newest, times[-1])
         self.counts["scored"] += len(times)
         if self._monitor:

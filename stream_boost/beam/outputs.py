@@ -90,6 +90,16 @@ def at(time: float, value: Any, windows: tuple = GLOBAL) -> windowed_value.Windo
     return windowed_value.create(value, micros, windows)
 
 
+def each_at(
+    times: Sequence[float], values: Iterable[Any], windows: tuple = GLOBAL
+) -> Iterator[windowed_value.WindowedValue]:
+    """`at` for many, with no Python call for each."""
+    if UNTIMED in times:
+        return map(at, times, values, repeat(windows))
+    micros = np.rint(np.array(times) * 1e6).astype(np.int64).tolist()
+    return map(windowed_value.create, values, micros, repeat(windows))
+
+
 def tagged(tag: str, time: float, value: Any) -> TaggedOutput:
     return TaggedOutput(tag, at(time, value))
 
@@ -101,7 +111,7 @@ def known(time: float) -> float | None:
 def predictions(
     keys: Iterable[str | None],
     ids: Iterable[str | None],
-    times: Iterable[float],
+    times: Sequence[float],
     classes: Sequence[Any],
     table: np.ndarray,
     versions: Iterable[str | None],
@@ -110,7 +120,8 @@ def predictions(
     names = [str(label) for label in classes]
     likeliest = [names[best] for best in table.argmax(1).tolist()] if names else [None] * len(table)
     probabilities = map(dict, map(zip, repeat(names), table.tolist()))
-    columns = zip(keys, ids, map(known, times), likeliest, probabilities, versions, strict=False)
+    known_times = map(known, times) if UNTIMED in times else times
+    columns = zip(keys, ids, known_times, likeliest, probabilities, versions, strict=False)
     return map(tuple.__new__, repeat(Prediction), columns)  # skips the class's Python constructor
 
 

@@ -7,7 +7,16 @@ from typing import Any, NamedTuple
 import apache_beam as beam
 import numpy as np
 
-from stream_boost.beam.outputs import GLOBAL, UNTIMED, Rejected, at, predictions, rejection, report
+from stream_boost.beam.outputs import (
+    GLOBAL,
+    UNTIMED,
+    Rejected,
+    at,
+    each_at,
+    predictions,
+    rejection,
+    report,
+)
 from stream_boost.beam.records import Fields
 from stream_boost.encoding.events import read_event
 from stream_boost.estimators.frozen import FrozenModel
@@ -81,7 +90,7 @@ def give_predictions(batch: Any, window: Any = beam.DoFn.WindowParam) -> Iterato
     for keys, ids, times, stamps, classes, table, version in batch.scored:
         rows = predictions(keys, ids, times, classes, table, repeat(version))
         # In other windows a row keeps Beam's timestamp, which is sure to lie inside its window.
-        yield from map(at, times if windows == GLOBAL else stamps, rows, repeat(windows))
+        yield from each_at(times if windows == GLOBAL else stamps, rows, windows)
 
 
 def give_rejected(batch: Any, window: Any = beam.DoFn.WindowParam) -> Iterator[Any]:

@@ -114,13 +114,14 @@ class LabelJoin(Generic[Event, Label]):
 
     def to_state(self, pack: Callable[[Event], Any] = lambda event: event) -> dict[str, Any]:
         """Return the contents as plain data, given that labels and packed events are."""
+        timed = self.max_wait is not None  # if not, these times would be half the state, unread
         return {
             "now": self._now,
             "expired": [self.expired_events, self.expired_labels],
             "events": [[id, time, pack(event)] for id, (time, event) in self._events.items()],
             "labels": [[id, time, label] for id, (time, label) in self._labels.items()],
             "finished_ids": list(self._finished),
-            "finished_times": [time for time, _ in self._finished.values()],
+            "finished_times": [time for time, _ in self._finished.values()] if timed else None,
         }
 
     def load_state(
@@ -131,7 +132,9 @@ class LabelJoin(Generic[Event, Label]):
         self.expired_events, self.expired_labels = state["expired"]
         self._events = OrderedDict((id, (time, unpack(e))) for id, time, e in state["events"])
         self._labels = OrderedDict((id, (time, label)) for id, time, label in state["labels"])
-        finished = zip(state["finished_ids"], state["finished_times"], strict=True)
+        finished = zip(
+            state["finished_ids"], state["finished_times"] or repeat(self._now), strict=False
+        )
         self._finished = OrderedDict((id, (time, None)) for id, time in finished)
 
     def _partner(
