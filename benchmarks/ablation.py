@@ -14,7 +14,7 @@ from benchmarks.common import Stream, geometric_mean, print_table, read_streams
 from benchmarks.quality import accuracy, codes, log_loss, probabilities, rare_class_precision
 from stream_boost import StreamBoostClassifier
 from stream_boost.core import tuning
-from stream_boost.core.blend import Blend
+from stream_boost.core.stream.blend import Blend
 
 
 def windows_with(**changes: Any) -> Any:
@@ -46,7 +46,7 @@ VARIANTS = {
     "Thinning the long window": ({}, windows_with(thinned=False)),
     "Learning the blend's weights": (
         {},
-        mock.patch("stream_boost.core.committee.Blend", EqualBlend),
+        mock.patch("stream_boost.core.stream.committee.Blend", EqualBlend),
     ),
 }
 

@@ -59,7 +59,7 @@ def loads(data: bytes) -> tuple[str, State]:
 
 @contextlib.contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """Write a file that replaces `path` in one step, so a crash or a full disk leaves the old one."""
+    """A file that replaces `path` in one step, so a crash or a full disk leaves the old one."""
     target = Path(path).resolve()
     draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.tmp")
     try:

@@ -14,20 +14,24 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+# An index that cannot be negative spares a hot loop the test for counting from the end.
+unsigned: Any = np.uint64
+
+_config: Any = numba.config
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_INNER_OPTIONS: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True, "forceinline": True}
 _DISPATCHERS: list[Any] = []  # each owns the machine code behind an entry point
 
 
 def inner(function: Function) -> Function:
     """Compile a function that only kernels call."""
-    return cast(
-        Function, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
-    )
+    return cast(Function, numba.njit(**_INNER_OPTIONS)(function))
 
 
 def kernel(function: Function) -> Function:
@@ -37,7 +41,7 @@ def kernel(function: Function) -> Function:
     skip numba's type dispatch, which takes ten times as long as the call. With NUMBA_BOUNDSCHECK=1
     the types are checked along with the indices.
     """
-    if numba.config.DISABLE_JIT:
+    if _config.DISABLE_JIT:
         return function
 
     def first_call(*args: Any) -> Any:
@@ -56,7 +60,7 @@ def bind(compiled: Callable[..., Any], arrays: Any) -> Callable[..., Any]:
 
 
 def _compile(function: Callable[..., Any], args: tuple[Any, ...]) -> Callable[..., Any]:
-    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    dispatcher: Any = numba.njit(nogil=True, **_OPTIONS)(function)
     try:
         dispatcher._cache = _CoreCache(function)
     except RuntimeError:  # no writable folder: compile in every process
@@ -64,14 +68,14 @@ def _compile(function: Callable[..., Any], args: tuple[Any, ...]) -> Callable[..
     entry_point = dispatcher.compile(tuple(map(numba.typeof, args)))
     dispatcher.disable_compile()
     _DISPATCHERS.append(dispatcher)
-    return dispatcher if numba.config.BOUNDSCHECK else entry_point
+    return dispatcher if _config.BOUNDSCHECK else entry_point
 
 
 class _CoreCache(FunctionCache):
     """numba's disk cache, which by itself misses an edit to a callee in another file."""
 
     def _index_key(self, sig: Any, codegen: Any) -> Any:
-        return super()._index_key(sig, codegen), _core_digest(), numba.config.BOUNDSCHECK
+        return super()._index_key(sig, codegen), _core_digest(), _config.BOUNDSCHECK
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         overload = super().load_overload(sig, target_context)

@@ -125,7 +125,7 @@ class EventWriter:
                 kinds.add(type(x[name]))
         if not kinds <= _NUMPY_NUMBERS:
             return None
-        pack = functools.partial(struct.Struct(f"{len(names)}d").pack_into, self.row.values, 0)
+        pack = functools.partial(struct.Struct(f"{len(names)}d").pack_into, self.row.values.data, 0)
         return _Shape(
             len(names), operator.itemgetter(*names), categories, not kinds <= _NUMBERS, pack
         )

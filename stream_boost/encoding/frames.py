@@ -68,10 +68,10 @@ def _wrap(X: Any) -> nw.DataFrame[Any]:
     return nw.from_native(X, eager_only=True)
 
 
-def _values(series: nw.Series[Any], nominal: bool) -> np.ndarray | list[Any]:
+def _values(series: Any, nominal: bool) -> np.ndarray | list[Any]:
     dtype = series.dtype
-    is_plain = dtype.is_float() or dtype.is_integer() or dtype in (nw.Boolean, nw.Datetime, nw.Duration)
-    if is_plain and not nominal:
+    is_number = dtype.is_float() or dtype.is_integer()
+    if not nominal and (is_number or dtype in (nw.Boolean, nw.Datetime, nw.Duration)):
         numbers = series.to_numpy()
         if numbers.dtype.kind in "fiubmM":
             return numbers

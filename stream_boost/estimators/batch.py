@@ -13,9 +13,9 @@ from sklearn.utils.validation import validate_data
 
 from stream_boost.core import plans
 from stream_boost.core import state as check
-from stream_boost.core.boosting import boost
-from stream_boost.core.fitting import RULES, base_scores
-from stream_boost.core.margins import leads
+from stream_boost.core.batch.boosting import boost
+from stream_boost.core.batch.fitting import RULES, base_scores
+from stream_boost.core.batch.margins import leads
 from stream_boost.core.softmax import probabilities
 from stream_boost.core.state import State
 from stream_boost.core.threads import BLOCK_ROWS, ONE_THREAD, Threads
@@ -197,7 +197,7 @@ class AdaBoostClassifier(Saveable, ClassifierMixin, BaseEstimator):
         return self._voters.importances()
 
     def diagnostics(self) -> list[dict[str, float | None]]:
-        """Each round's ε, edge, α, Z, loss, training error and bounds; None where one does not apply."""
+        """Each round's ε, edge, α, Z, loss, training error and bounds, or None if undefined."""
         self._require_fit()
         return self._history.by_round(self._settings, len(self.classes_))
 

@@ -9,6 +9,8 @@ from stream_boost.core.random import derive_seed
 from stream_boost.estimators import parameters
 from stream_boost.estimators.stream import StreamClassifier
 
+_SIZES = tuple(plan.size for plan in tuning.WINDOWS)
+
 
 class StreamBoostClassifier(StreamClassifier):
     """Three windows over one buffer, online boosting and a linear model, blended by recent loss.
@@ -42,7 +44,7 @@ class StreamBoostClassifier(StreamClassifier):
     def __init__(
         self,
         *,
-        window_sizes: tuple[int | None, ...] = tuple(plan.size for plan in tuning.WINDOWS),
+        window_sizes: tuple[int | None, ...] = _SIZES,
         n_models: int = 10,
         linear: bool = True,
         class_weight: str | dict[Any, float] | None = None,
@@ -57,7 +59,8 @@ class StreamBoostClassifier(StreamClassifier):
         )
         if not isinstance(window_sizes, Collection) or len(window_sizes) != len(tuning.WINDOWS):
             raise ValueError(
-                f"window_sizes must be three sizes (short, middle, long), each of which may be None; got {window_sizes!r}"
+                f"window_sizes must be three sizes (short, middle, long), "
+                f"each of which may be None; got {window_sizes!r}"
             )
         root = parameters.seed_or_random("seed", seed)
         windows = tuple(

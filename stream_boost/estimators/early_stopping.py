@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from stream_boost.core.boosting import Round
+from stream_boost.core.batch.boosting import Round
 from stream_boost.core.softmax import probabilities
 
 _LEAST_GAIN = 1e-4

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_boost.core.chunk import Chunk
-from stream_boost.core.committee import Committee
 from stream_boost.core.rows import Sizes
 from stream_boost.core.state import State, require
+from stream_boost.core.stream.chunk import Chunk
+from stream_boost.core.stream.committee import Committee
 from stream_boost.encoding.events import Event, EventWriter, read_event
 from stream_boost.encoding.labels import Labels
 from stream_boost.encoding.tables import Table
@@ -37,6 +37,7 @@ class Engine:
         # The event last scored and a copy of it, so that learning it next need not score again.
         self._scored: Event | None = None
         self._scored_copy: Event = {}
+        self._written: tuple[float, ...] = ()  # in the chunk; comparing is quicker than writing
         self._served: np.ndarray | None = None
         self._rebuild_chunk()
 
@@ -86,9 +87,9 @@ class Engine:
             self._make_room(x)
         chunk = self._chunk
         chunk.labels[0] = label
-        if weight != self._weight or influence != self._influence or time != self._time:
-            chunk.weights[0], chunk.influence[0], chunk.times[0] = weight, influence, time
-            self._weight, self._influence, self._time = weight, influence, time
+        if (weight, influence, time) != self._written:
+            self._written = (weight, influence, time)
+            chunk.weights[0], chunk.influence[0], chunk.times[0] = self._written
         served = self._served
         if served is not None and served.shape[1] < committee.sizes.classes:
             served = None  # it says nothing of a class that has come since
@@ -183,7 +184,7 @@ class Engine:
     def _rebuild_chunk(self) -> None:
         self._chunk = self.committee.chunk(self._writer.row)
         self._blended = self._chunk.blended[0]
-        self._weight = self._influence = self._time = math.nan
+        self._written = ()
 
     def _sweep(self, latest: Chunk) -> None:
         if self.vocabulary.is_crowded:

@@ -7,9 +7,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from stream_boost.core import oza
 from stream_boost.core.plans import OnlinePlan
 from stream_boost.core.state import State
+from stream_boost.core.stream import oza
 from stream_boost.encoding.events import Event, read_event
 from stream_boost.encoding.labels import Labels
 from stream_boost.encoding.vocabulary import Vocabulary
@@ -94,5 +94,6 @@ class ForeignEngine:
 
 def _refuse_freezing() -> NoReturn:
     raise TypeError(
-        "a model that boosts a river classifier (model=) cannot be frozen; use pickle or copy.deepcopy"
+        "a model that boosts a river classifier (model=) cannot be frozen; "
+        "use pickle or copy.deepcopy"
     )

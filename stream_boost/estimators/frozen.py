@@ -9,11 +9,11 @@ import numpy as np
 
 from stream_boost.core import plans
 from stream_boost.core import state as check
-from stream_boost.core.committee import Committee
-from stream_boost.core.ensemble import Ensemble
-from stream_boost.core.fitting import Dataset, finish, fit_forest
+from stream_boost.core.batch.ensemble import Ensemble
+from stream_boost.core.batch.fitting import Dataset, finish, fit_forest
 from stream_boost.core.rows import Sizes
 from stream_boost.core.state import State
+from stream_boost.core.stream.committee import Committee
 from stream_boost.encoding.events import sparse_rows
 from stream_boost.encoding.labels import Labels
 from stream_boost.encoding.tables import Table

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_boost.core import state as check
-from stream_boost.core.boosting import Round
-from stream_boost.core.margins import vote_range
+from stream_boost.core.batch.boosting import Round
+from stream_boost.core.batch.margins import vote_range
 from stream_boost.core.plans import Settings
 from stream_boost.core.state import State
 

@@ -58,7 +58,7 @@ class Predictor(Saveable):
             return dict(sorted(self._engine.importances().items(), key=lambda item: -item[1]))
 
     def predict_proba_one(self, x: Event, t: Any = None, **_: Any) -> dict[Any, float]:
-        """The probability of each label seen so far. Predicting changes nothing, whatever `t` is."""
+        """The probability of each label seen so far. It changes nothing, and `t` has no effect."""
         engine = self._engine
         with self._lock:
             return dict(zip(engine.labels.classes, engine.score(x)))  # noqa: B905 - strict is slow

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from stream_boost.core.committee import Committee
-from stream_boost.core.oza import Booster
 from stream_boost.core.state import State
+from stream_boost.core.stream.committee import Committee
+from stream_boost.core.stream.oza import Booster
 
 
 def describe_committee(committee: Committee, classes: list[Any]) -> State:

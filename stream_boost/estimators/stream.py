@@ -9,9 +9,9 @@ import numpy as np
 from river import base
 
 from stream_boost.core import state as check
-from stream_boost.core.committee import Committee
 from stream_boost.core.plans import Recipe
 from stream_boost.core.state import State
+from stream_boost.core.stream.committee import Committee
 from stream_boost.encoding.events import Event
 from stream_boost.encoding.labels import Labels
 from stream_boost.encoding.tables import Table
@@ -51,7 +51,7 @@ class StreamClassifier(Predictor, base.Classifier):
         """How many labels the model has learned."""
         return self._engine.n_events
 
-    def learn_one(  # type: ignore[override]
+    def learn_one(
         self, x: Event, y: Any, w: float = 1.0, t: Any = None, served: bytes | None = None
     ) -> None:
         """Learn one event, of weight `w`, that happened at time `t`.
@@ -85,11 +85,11 @@ class StreamClassifier(Predictor, base.Classifier):
             return self.predict_proba_one(x), self._engine.opinions()
 
     def learn_many(self, X: Any, y: Any, w: Any = None, t: Any = None) -> None:
-        """`learn_one` on each row of a frame or a list of dicts, compiled. One bad row stops all."""
+        """`learn_one` on each row of a frame or a list of dicts. If one is bad, none is learned."""
         self.predict_learn_many(X, y, w, t)
 
     def predict_learn_many(self, X: Any, y: Any, w: Any = None, t: Any = None) -> np.ndarray:
-        """Score each row and then learn it. Returns a column of probabilities for each of `classes`."""
+        """Score each row, then learn it. Returns the probabilities, a column for each class."""
         batch = self._read(X)
         n_rows = batch.n_rows if isinstance(batch, Table) else len(batch)
         y = parameters.one_each("y", y, n_rows)
@@ -226,7 +226,7 @@ class StreamClassifier(Predictor, base.Classifier):
 
 
 def _copied(state: Any) -> Any:
-    """A state that later learning cannot reach, since pickle reads it after the lock is released."""
+    """A state that later learning cannot reach: pickle reads it after the lock is released."""
     if isinstance(state, dict):
         return {key: _copied(value) for key, value in state.items()}
     if isinstance(state, list):

@@ -1,4 +1,4 @@
-"""The batch estimator's two kinds of weak learner, behind one face: our trees, or scikit-learn's."""
+"""The batch estimator's two kinds of weak learner: our trees, or a scikit-learn classifier."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -9,14 +9,14 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import has_fit_parameter
 
-from stream_boost.core.boosting import Partition, Round, WeakLearner
-from stream_boost.core.ensemble import Ensemble, assemble
-from stream_boost.core.fitting import Dataset, finish, make_learner
-from stream_boost.core.forest import score, single_tree
+from stream_boost.core.batch.boosting import Partition, Round, WeakLearner
+from stream_boost.core.batch.ensemble import Ensemble, assemble
+from stream_boost.core.batch.fitting import Dataset, finish, make_learner
 from stream_boost.core.plans import Settings
 from stream_boost.core.rows import Rows, Sizes
 from stream_boost.core.state import State
 from stream_boost.core.threads import Threads
+from stream_boost.core.trees.forest import score, single_tree
 from stream_boost.encoding.vocabulary import Vocabulary
 from stream_boost.estimators.batch_data import new_vocabulary, to_rows
 
@@ -124,7 +124,8 @@ def train_foreign(split: Split, estimator: Any, settings: Settings) -> Training:
         is_estimator and is_classifier(estimator) and has_fit_parameter(estimator, "sample_weight")
     ):
         raise ValueError(
-            f"estimator must be a scikit-learn classifier that takes sample_weight; got {estimator!r}"
+            f"estimator must be a scikit-learn classifier that takes sample_weight; "
+            f"got {estimator!r}"
         )
     # A tree's leaves each earn their own confidence; any other learner has a leaf for each class.
     by_leaf = settings.algorithm != "discrete" and isinstance(estimator, DecisionTreeClassifier)

@@ -6,9 +6,9 @@ import functools
 import numpy as np
 
 from stream_boost.core import tuning
-from stream_boost.core.committee import Committee
 from stream_boost.core.plans import OnlinePlan, Recipe
 from stream_boost.core.rows import Rows, Sizes
+from stream_boost.core.stream.committee import Committee
 
 
 @functools.cache

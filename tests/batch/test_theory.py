@@ -28,7 +28,7 @@ def fitted(hastie):
 
 
 def plain_adaboost(rows, labels, weights, n_rounds):
-    """SAMME with the stump of least weighted error, by trying them all. Yields ε, α, predictions."""
+    """SAMME, trying every stump for the least weighted error. Yields ε, α and predictions."""
     classes, weights = sorted(set(labels)), [w / sum(weights) for w in weights]
     for _ in range(n_rounds):
         stumps = []

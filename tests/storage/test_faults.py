@@ -11,6 +11,7 @@ import sys
 import tracemalloc
 import zipfile
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -165,7 +166,8 @@ fit = lambda: stream_boost.AdaBoostClassifier(n_estimators=2, n_jobs=2).fit(X, X
 model, events = stream_boost.StreamBoostClassifier(), slope(900)
 run(model, events[:500]), fit()
 child = os.fork()
-os.write(1, f"{hash(tuple(p[True] for p in run(model, events[500:])))} {fit().estimator_errors_}\\n".encode())
+digest = hash(tuple(p[True] for p in run(model, events[500:])))
+os.write(1, f"{digest} {fit().estimator_errors_}\\n".encode())
 os.wait() if child else os._exit(0)
 """
     first, second = python(program, check=True).stdout.splitlines()
@@ -178,7 +180,8 @@ def test_it_runs_where_no_cache_can_be_written(tmp_path):
     shutil.copytree(
         Path(stream_boost.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__")
     )
-    (package / "core" / "__pycache__").touch()
+    for folder in package.glob("**/__init__.py"):
+        (folder.parent / "__pycache__").touch()
     (tmp_path / "home").touch()
     program = (
         "import stream_boost; model = stream_boost.OnlineAdaBoostClassifier();"
@@ -200,7 +203,8 @@ for n in range(3000):
     x = {"a": n % 7, "id": f"id-{n}", f"name-{n}": 1.0}
     model.predict_one(x), model.learn_one(x, n % 3)
 model.report(), model.debug_one(x), stream_boost.loads(model.freeze().to_bytes()).predict_one(x)
-print(sorted({"sklearn", "apache_beam", "starlette", "confluent_kafka", "pandas"} & set(sys.modules)))
+heavy = {"sklearn", "apache_beam", "starlette", "confluent_kafka", "pandas"}
+print(sorted(heavy & set(sys.modules)))
 """
     assert python(program, check=True).stdout.strip() == "[]"
 
@@ -211,7 +215,8 @@ def test_an_interrupt_in_a_fit_loses_no_learning(monkeypatch):
     run(interrupted, events[:255])
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(
-            "stream_boost.core.fitting.assemble", lambda *_: signal.raise_signal(signal.SIGINT)
+            "stream_boost.core.batch.fitting.assemble",
+            Mock(side_effect=KeyboardInterrupt),
         )
         interrupted.learn_one(*events[255])
     run(interrupted, events[256:])

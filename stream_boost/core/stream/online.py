@@ -5,12 +5,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_boost.core import online_state, tuning
 from stream_boost.core import state as check
-from stream_boost.core.attribution import Account, Layout, follow_paths, node_means, weighted_sum
-from stream_boost.core.chunk import LEARN, SCORE, Chunk
+from stream_boost.core import tuning
 from stream_boost.core.jit import bind, inner, kernel
-from stream_boost.core.online_trees import (
+from stream_boost.core.plans import OnlinePlan
+from stream_boost.core.rows import Held, Sizes, entries
+from stream_boost.core.softmax import likeliest
+from stream_boost.core.state import State
+from stream_boost.core.stream import online_state
+from stream_boost.core.stream.attribution import (
+    Account,
+    Layout,
+    follow_paths,
+    node_means,
+    weighted_sum,
+)
+from stream_boost.core.stream.chunk import LEARN, SCORE, Chunk
+from stream_boost.core.stream.online_trees import (
     MEMORIES,
     QUICK,
     SLOW,
@@ -20,11 +31,7 @@ from stream_boost.core.online_trees import (
     learn,
     restart,
 )
-from stream_boost.core.oza import Booster, judge, repeats, vote
-from stream_boost.core.plans import OnlinePlan
-from stream_boost.core.rows import Held, Sizes, entries
-from stream_boost.core.softmax import likeliest
-from stream_boost.core.state import State
+from stream_boost.core.stream.oza import Booster, judge, repeats, vote
 
 _TURN, _WAITED = range(2)
 _FIRST_LEAVES = 4  # the arrays start small, as a job may hold thousands of young models
@@ -75,7 +82,7 @@ class OnlineBoosting:
             held.codes[tests["low"][is_category].astype(np.int64)] = True
 
     def importances(self, n_columns: int) -> np.ndarray:
-        """How far apart each split's two sides are now, so that an outdated split counts for nothing."""
+        """By how far apart a split's sides are now, so an outdated one counts for nothing."""
         layout, shares = self._layout(QUICK)
         means, cover = node_means(layout, shares)
         splits = layout.left.nonzero()[0]
@@ -214,7 +221,7 @@ def _learn(online: _Arrays, event: Event, label: int, influence: float) -> None:
         times = repeats(online.booster, weight)
         if times > 0:
             learn(trees, tree, node, event, label, times * influence)
-        # The paper judges a member after it has learned; a leaf that forgets fast would always pass.
+        # The paper judges a member after it learns, when a forgetful leaf would always be right.
         if not online.adaptive:
             right = _names(trees, tree, find_node(trees, tree, event.by_column), label)
         weight = judge(online.booster, tree, right, weight, influence, trees.counts.shape[3])

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_boost.core import tuning
-from stream_boost.core.boosting import Partition, Update, Vote
-from stream_boost.core.jit import kernel
-from stream_boost.core.margins import leads
+from stream_boost.core.batch.boosting import Partition, Update, Vote
+from stream_boost.core.batch.margins import leads
+from stream_boost.core.jit import kernel, unsigned
 from stream_boost.core.threads import Threads
 
 _TINY = 1e-150  # a probability that reached zero could never be multiplied back up
@@ -91,7 +91,7 @@ def _sum_derivatives(
     fit: _Fit, leaves: np.ndarray, start: int, stop: int, sums: np.ndarray
 ) -> None:
     n_classes = sums.shape[2]
-    for row in range(np.uint64(start), np.uint64(stop)):
+    for row in range(unsigned(start), unsigned(stop)):
         leaf, label, weight = leaves[row], fit.labels[row], fit.sample_weights[row]
         sums[_MASS, leaf, label] += fit.weights[row]
         if n_classes == 2:
@@ -147,7 +147,7 @@ def _apply_vote(
     """Update the probabilities and the weights; return the weights' sum and the wrong weight."""
     probabilities, n_classes = fit.probabilities, odds.shape[1]
     total = wrong = 0.0
-    for row in range(np.uint64(start), np.uint64(stop)):
+    for row in range(unsigned(start), unsigned(stop)):
         leaf, label = leaves[row], fit.labels[row]
         if n_classes == 2:
             first = probabilities[row, 0] * odds[leaf, 0]

@@ -1,9 +1,9 @@
 """One answer from the members' opinions, weighted by how they have done lately.
 
-The blended score of a class is an offset plus Σ weight · ln(opinion). The weights are the state of a Kalman
-filter on the log loss: it knows which opinions say the same thing, so they are not counted twice,
-and it expects the weights to wander, so it follows drift. The answer is then mixed with a learned
-share of label noise, which keeps it calibrated on streams that are never certain.
+The blended score of a class is an offset plus Σ weight · ln(opinion). The weights are the state of
+a Kalman filter on the log loss: it knows which opinions say the same thing, so they are not counted
+twice, and it expects the weights to wander, so it follows drift. The answer is then mixed with a
+learned share of label noise, which keeps it calibrated on streams that are never certain.
 """
 
 import math
@@ -13,11 +13,11 @@ import numpy as np
 
 from stream_boost.core import state as check
 from stream_boost.core import tuning
-from stream_boost.core.attribution import Account, weighted_sum
-from stream_boost.core.chunk import LEARN, SCORE, Chunk
 from stream_boost.core.jit import bind, inner, kernel
 from stream_boost.core.softmax import softmax
 from stream_boost.core.state import State
+from stream_boost.core.stream.attribution import Account, weighted_sum
+from stream_boost.core.stream.chunk import LEARN, SCORE, Chunk
 
 _SHARE, _EVIDENCE = range(2)
 

@@ -11,15 +11,15 @@ import numpy as np
 
 from stream_boost.core import state as check
 from stream_boost.core import tuning
-from stream_boost.core.attribution import Account, Layout, follow_paths
-from stream_boost.core.chunk import LEARN, SCORE, Chunk
-from stream_boost.core.ensemble import Ensemble
-from stream_boost.core.forest import Forest, Walk, score_row
+from stream_boost.core.batch.ensemble import Ensemble
 from stream_boost.core.jit import bind, kernel
-from stream_boost.core.member import log_odds_accounts
 from stream_boost.core.rows import Held, Sizes
 from stream_boost.core.softmax import softmax
 from stream_boost.core.state import State
+from stream_boost.core.stream.attribution import Account, Layout, follow_paths
+from stream_boost.core.stream.chunk import LEARN, SCORE, Chunk
+from stream_boost.core.stream.member import log_odds_accounts
+from stream_boost.core.trees.forest import Forest, Walk, score_row
 
 
 class _Arrays(NamedTuple):

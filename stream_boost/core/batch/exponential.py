@@ -7,9 +7,9 @@ import math
 
 import numpy as np
 
-from stream_boost.core.boosting import Partition, Update, Vote
+from stream_boost.core.batch.boosting import Partition, Update, Vote
+from stream_boost.core.batch.margins import leads, vote_range
 from stream_boost.core.jit import kernel
-from stream_boost.core.margins import leads, vote_range
 from stream_boost.core.softmax import likeliest
 from stream_boost.core.threads import Threads
 
@@ -112,7 +112,7 @@ def _sum_weights(
 
 @kernel
 def _weight_factors(values: np.ndarray, mass: np.ndarray, factors: np.ndarray) -> float:
-    """Fill in exp(−margin) / Z by leaf and class, and return ln Z; in logs, so nothing overflows."""
+    """Fill in exp(−margin) / Z by leaf and class, and return ln Z, without overflow."""
     n_leaves, n_classes = values.shape
     peak = -np.inf
     for leaf in range(n_leaves):

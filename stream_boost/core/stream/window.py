@@ -12,15 +12,15 @@ import numpy as np
 
 from stream_boost.core import state as check
 from stream_boost.core import tuning
-from stream_boost.core.buffer import Buffer
-from stream_boost.core.chunk import LEARN, SCORE, Chunk
-from stream_boost.core.ensemble import Ensemble
-from stream_boost.core.fitting import Dataset, Steps, fit_forest
+from stream_boost.core.batch.ensemble import Ensemble
+from stream_boost.core.batch.fitting import Dataset, Steps, fit_forest
 from stream_boost.core.plans import Settings, WindowPlan
-from stream_boost.core.refresh import RefreshedForest
 from stream_boost.core.rows import Sizes
 from stream_boost.core.state import State
-from stream_boost.core.summary import check_summary, summarise
+from stream_boost.core.stream.buffer import Buffer
+from stream_boost.core.stream.chunk import LEARN, SCORE, Chunk
+from stream_boost.core.stream.refresh import RefreshedForest
+from stream_boost.core.stream.summary import check_summary, summarise
 
 Fitted = tuple[Ensemble, np.ndarray, State]  # the trees, the classes that they know, a summary
 
@@ -80,7 +80,8 @@ class Window:
         self.stale_after = check.number(state["stale_after"], "stale_after")
         self._cut_at = check.integer(state["cut_at"], "cut_at", 0, now)
         if state["refit"]:
-            self._refit = _Refit(*(check.integer(value, "refit") for value in state["refit"]))
+            first, stop, steps_taken = (check.integer(value, "refit") for value in state["refit"])
+            self._refit = _Refit(first, stop, steps_taken)
             check.require(self._refit.stop <= now and len(self.needed(buffer, now)[0]), "refit")
             self.due = now + 1
 

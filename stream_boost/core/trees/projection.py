@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_boost.core import tuning
-from stream_boost.core.jit import inner, kernel
+from stream_boost.core.jit import inner, kernel, unsigned
 from stream_boost.core.rows import Rows, Sizes, count_entries, entries, finite, holds_categories
 
 
@@ -33,7 +33,7 @@ def project(projection: Projection, rows: Rows, row: int, view: np.ndarray) -> N
         if column < len(projection.slots) and projection.slots[column] >= 0 and value == value:
             if holds_categories(column):
                 value = projection.ranks[int(value) if value < pooled else pooled]
-            view[np.uint64(projection.slots[column])] = finite(value)
+            view[unsigned(projection.slots[column])] = finite(value)
 
 
 def choose_projection(

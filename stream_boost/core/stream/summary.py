@@ -3,8 +3,8 @@
 import numpy as np
 
 from stream_boost.core import state as check
-from stream_boost.core.boosting import Round, Rule
-from stream_boost.core.fitting import Dataset
+from stream_boost.core.batch.boosting import Round, Rule
+from stream_boost.core.batch.fitting import Dataset
 from stream_boost.core.state import State
 
 MARGIN_BINS = 20

@@ -5,17 +5,17 @@ import math
 import numpy as np
 
 from stream_boost.core import state as check
-from stream_boost.core.attribution import Account
-from stream_boost.core.blend import Blend
-from stream_boost.core.buffer import Buffer, append
-from stream_boost.core.chunk import LEARN, SCORE, Chunk
-from stream_boost.core.linear import Linear
-from stream_boost.core.member import Member
-from stream_boost.core.online import OnlineBoosting
 from stream_boost.core.plans import MAX_WINDOW, Recipe
 from stream_boost.core.rows import Held, Rows, Sizes
 from stream_boost.core.state import State
-from stream_boost.core.window import Window
+from stream_boost.core.stream.attribution import Account
+from stream_boost.core.stream.blend import Blend
+from stream_boost.core.stream.buffer import Buffer, append
+from stream_boost.core.stream.chunk import LEARN, SCORE, Chunk
+from stream_boost.core.stream.linear import Linear
+from stream_boost.core.stream.member import Member
+from stream_boost.core.stream.online import OnlineBoosting
+from stream_boost.core.stream.window import Window
 
 
 class Committee:
@@ -61,7 +61,7 @@ class Committee:
         self.blend.run(chunk, start, stop, SCORE)
 
     def learn(self, chunk: Chunk, scored: bool, served: np.ndarray | None) -> None:
-        """Learn a chunk of one event. The blend judges the opinions that were `served`, if given."""
+        """Learn a chunk of one event. The blend judges the `served` opinions, if given."""
         task = LEARN if scored else SCORE | LEARN
         for member in self.members:
             member.run(chunk, 0, 1, task)

@@ -10,11 +10,11 @@ import numpy as np
 
 from stream_boost.core import state as check
 from stream_boost.core import tuning
-from stream_boost.core.chunk import Chunk
-from stream_boost.core.jit import inner, kernel
+from stream_boost.core.jit import inner, kernel, unsigned
 from stream_boost.core.random import uniform
 from stream_boost.core.rows import Rows, Sizes, entries
 from stream_boost.core.state import State
+from stream_boost.core.stream.chunk import Chunk
 
 _ROWS, _COLUMNS, _VALUES = range(3)
 
@@ -155,11 +155,11 @@ def _append_row(store: Store, source: Rows, row: int) -> None:
         store.rows.columns[used[_COLUMNS] :],
         store.rows.values[used[_VALUES] :],
     )
-    length = np.uint64(0)
+    length = unsigned(0)
     for entry in range(len(columns)):
         if values[entry] == values[entry]:
             new_columns[length], new_values[length] = columns[entry], values[entry]
-            length += np.uint64(1)
+            length += unsigned(1)
     spans[at, 0], spans[at, 1], spans[at, 2] = used[_COLUMNS], used[_VALUES], length
     differences = 1
     if at and spans[at - 1, 2] == spans[at, 2]:

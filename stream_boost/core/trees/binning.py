@@ -7,9 +7,9 @@ import numpy as np
 
 from stream_boost.core import tuning
 from stream_boost.core.jit import inner, kernel
-from stream_boost.core.projection import Projection, project
 from stream_boost.core.rows import LARGEST, Rows
 from stream_boost.core.threads import Threads
+from stream_boost.core.trees.projection import Projection, project
 
 MISSING_BIN = 0
 NO_BIN = -1

@@ -11,13 +11,13 @@ import numpy as np
 
 from stream_boost.core import state as check
 from stream_boost.core import tuning
-from stream_boost.core.attribution import Account
-from stream_boost.core.chunk import LEARN, SCORE, Chunk
-from stream_boost.core.jit import bind, inner, kernel
-from stream_boost.core.member import log_odds_accounts
+from stream_boost.core.jit import bind, inner, kernel, unsigned
 from stream_boost.core.rows import Held, Rows, Sizes, entries, holds_categories
 from stream_boost.core.softmax import softmax
 from stream_boost.core.state import State
+from stream_boost.core.stream.attribution import Account
+from stream_boost.core.stream.chunk import LEARN, SCORE, Chunk
+from stream_boost.core.stream.member import log_odds_accounts
 
 _PACES = len(tuning.LINEAR_RATES)
 _COUNT, _MEAN, _VARIANCE = range(3)
@@ -34,7 +34,7 @@ class _Terms(NamedTuple):
 
 
 class _Arrays(NamedTuple):
-    # A term's key: a number's column; that plus one for its presence; the intercept; then the codes.
+    # A term's key: a number's column, plus one for its presence; then the intercept and the codes.
     weights: np.ndarray  # (keys, paces, classes + 1); the last is the faded squared gradient
     moments: np.ndarray  # (columns, paces, 3); the intercept's counts the events
     terms: _Terms
@@ -165,7 +165,7 @@ def _list_terms(linear: _Arrays, pace: int, rows: Rows, row: int) -> None:
 
 @inner
 def _add_term(terms: _Terms, pace: int, key: int, size: float, column: int) -> None:
-    at = np.uint64(terms.counts[pace])
+    at = unsigned(terms.counts[pace])
     terms.keys[pace, at], terms.sizes[pace, at], terms.columns[pace, at] = key, size, column
     terms.counts[pace] += 1
 

@@ -1,15 +1,15 @@
 """Grow one tree on binned, weighted rows."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_boost.core.binning import NO_BIN, Binned, Bins
-from stream_boost.core.forest import NODE
-from stream_boost.core.jit import inner, kernel
+from stream_boost.core.jit import inner, kernel, unsigned
 from stream_boost.core.plans import MAX_BINS
 from stream_boost.core.random import draw
-from stream_boost.core.splits import Scan, best_cut, cell_weight, uncut_score
+from stream_boost.core.trees.binning import NO_BIN, Binned, Bins
+from stream_boost.core.trees.forest import NODE
+from stream_boost.core.trees.splits import Scan, best_cut, cell_weight, uncut_score
 
 ROUNDING = 1e-12  # of the total weight: what subtracting histograms may leave in an empty bin
 _BRANCH = np.dtype([(field, np.int64) for field in ("node", "start", "stop", "depth")])
@@ -75,9 +75,10 @@ def grow(
     tree: Tree,
 ) -> tuple[int, int]:
     """Fill `tree`, depth first, and return its number of nodes and its depth."""
-    top, n_nodes, tree_depth = np.int64(0), 1, 0
-    _push(work, top, top, top, len(sample.rows), top)
-    _make_leaf(tree, top)
+    root: Any = np.int64(0)  # not a literal, for which numba would compile each callee again
+    top, n_nodes, tree_depth = root, 1, 0
+    _push(work, top, root, root, len(sample.rows), root)
+    _make_leaf(tree, root)
     rounding = ROUNDING * _tally(bins, binned, sample, work, top)
     while top >= 0:
         branch = work.branches[top]
@@ -137,7 +138,7 @@ def _tally(bins: Bins, binned: Binned, sample: Sample, work: Workspace, at: int)
         counts[label] += 1
         totals[label] += weight
         for entry in range(binned.starts[row], binned.starts[row + 1]):
-            cells[binned.cells[np.uint64(entry)]] += weight
+            cells[binned.cells[unsigned(entry)]] += weight
 
     total = 0.0
     for label in range(len(counts)):
@@ -153,7 +154,7 @@ def _fill_common_bins(bins: Bins, cells: np.ndarray, total: float) -> None:
         if bins.common[slot] != NO_BIN:
             rest = total
             for cell in range(bins.first_cell[slot], bins.first_cell[slot + 1]):
-                rest -= cells[np.uint64(cell)]
+                rest -= cells[unsigned(cell)]
             cells[bins.first_cell[slot] + bins.common[slot]] = rest
 
 
@@ -236,10 +237,10 @@ def _partition(binned: Binned, tree: Tree, node: int, rows: np.ndarray, spare: n
     n_left = n_right = 0
     for row in rows:
         right = _goes_right(binned, tree, node, row)
-        rows[np.uint64(n_left)] = spare[np.uint64(n_right)] = row
+        rows[unsigned(n_left)] = spare[unsigned(n_right)] = row
         n_left, n_right = n_left + 1 - right, n_right + right
     for at in range(n_right):
-        rows[np.uint64(n_left + at)] = spare[at]
+        rows[unsigned(n_left + at)] = spare[at]
     return n_left
 
 
@@ -253,5 +254,5 @@ def route(binned: Binned, tree: Tree, depth: int, start: int, stop: int, out: np
         for _ in range(depth):
             for at in range(len(leaves)):
                 node = leaves[at]
-                right = _goes_right(binned, tree, node, np.uint64(first + at))
+                right = _goes_right(binned, tree, node, unsigned(first + at))
                 leaves[at] = tree.nodes[node].left + right

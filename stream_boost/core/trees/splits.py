@@ -28,7 +28,7 @@ class Scan(NamedTuple):
 def best_cut(
     scan: Scan, first: int, stop: int, missing_left: bool, best: float
 ) -> tuple[float, int]:
-    """The best score above `best` in the cells from `first`, and the last bin on its left (or 0)."""
+    """The best score above `best` in a slot's cells, and the last bin on its left (or 0)."""
     if len(scan.classes) == 2:
         return _best_cut_of_two(scan, first, stop, missing_left, best)
     n_bins = stop - first - 1

@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_boost.core import state as check
-from stream_boost.core.boosting import Round
-from stream_boost.core.forest import NODE, Forest
-from stream_boost.core.learner import Grown
-from stream_boost.core.projection import Projection
+from stream_boost.core.batch.boosting import Round
+from stream_boost.core.batch.learner import Grown
 from stream_boost.core.rows import Sizes
 from stream_boost.core.state import State
+from stream_boost.core.trees.forest import NODE, Forest
+from stream_boost.core.trees.projection import Projection
 
 
 class Ensemble(NamedTuple):

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_boost.core.jit import inner, kernel
-from stream_boost.core.projection import Projection, project
+from stream_boost.core.jit import inner, kernel, unsigned
 from stream_boost.core.rows import Rows
 from stream_boost.core.threads import ONE_THREAD, Threads
+from stream_boost.core.trees.projection import Projection, project
 
 # A row goes to node `left + 1` if its value is above the threshold, and otherwise to `left`. The
 # probe is twice the slot, plus one if missing values go right. A leaf leads back to itself.
@@ -62,8 +62,8 @@ def score_row(forest: Forest, rows: Rows, row: int, walk: Walk, scores: np.ndarr
     for at in range(0, len(scores) - 1, 2):  # a pair of sums stays in registers
         first, second = forest.base[at], forest.base[at + 1]
         for leaf in leaves:
-            first += forest.values[leaf, np.uint64(at)]
-            second += forest.values[leaf, np.uint64(at + 1)]
+            first += forest.values[leaf, unsigned(at)]
+            second += forest.values[leaf, unsigned(at + 1)]
         scores[at], scores[at + 1] = first, second
     if len(scores) % 2:
         last = forest.base[-1]

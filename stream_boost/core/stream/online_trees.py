@@ -79,7 +79,7 @@ def passes(test: Any, by_column: np.ndarray) -> bool:
 def find_node(trees: Trees, tree: int, by_column: np.ndarray) -> int:
     nodes, at = trees.nodes[tree], 0
     while nodes[at].left:
-        at = np.int64(nodes[at].left) + passes(nodes[at], by_column)
+        at = nodes[at].left + passes(nodes[at], by_column)
     return at
 
 

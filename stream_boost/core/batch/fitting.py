@@ -5,16 +5,16 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from stream_boost.core.binning import bin_rows
-from stream_boost.core.boosting import Round, Rule, boost
-from stream_boost.core.ensemble import Ensemble, assemble
-from stream_boost.core.exponential import Discrete, Real
-from stream_boost.core.learner import TreeLearner
-from stream_boost.core.logistic import Logistic
+from stream_boost.core.batch.boosting import Round, Rule, boost
+from stream_boost.core.batch.ensemble import Ensemble, assemble
+from stream_boost.core.batch.exponential import Discrete, Real
+from stream_boost.core.batch.learner import TreeLearner
+from stream_boost.core.batch.logistic import Logistic
 from stream_boost.core.plans import Settings
-from stream_boost.core.projection import Projection, choose_projection
 from stream_boost.core.rows import Rows, Sizes
 from stream_boost.core.threads import ONE_THREAD, Threads
+from stream_boost.core.trees.binning import bin_rows
+from stream_boost.core.trees.projection import Projection, choose_projection
 
 Result = TypeVar("Result")
 Steps = Generator[int, None, Result]  # yields the rows that each step worked through

@@ -3,9 +3,9 @@
 import numpy as np
 
 from stream_boost.core import state as check
-from stream_boost.core.online_trees import BRANCH, MEMORIES, TEST, Trees
 from stream_boost.core.rows import Sizes
 from stream_boost.core.state import State
+from stream_boost.core.stream.online_trees import BRANCH, MEMORIES, TEST, Trees
 
 
 def transplant(old: Trees, new: Trees) -> None:
@@ -47,8 +47,8 @@ def restore(trees: Trees, state: State, sizes: Sizes, frozen: bool) -> None:
         drawn = trees.candidates_in_use()
         check.require(sizes.columns or not drawn.any(), "candidates")
         trees.candidates[drawn] = _tests(state["candidates"], TEST, int(drawn.sum()), sizes)
-        shape = (shape[0], *trees.passed.shape[2:])
-        trees.passed[leaves] = check.floats(state, "passed", *shape, low=0, dtype=np.float32)
+        tallies = (shape[0], *trees.passed.shape[2:])
+        trees.passed[leaves] = check.floats(state, "passed", *tallies, low=0, dtype=np.float32)
 
 
 def _fields(records: np.ndarray) -> State:

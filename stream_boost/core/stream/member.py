@@ -5,10 +5,10 @@ from typing import Protocol
 
 import numpy as np
 
-from stream_boost.core.attribution import Account
-from stream_boost.core.chunk import Chunk
 from stream_boost.core.rows import Held, Sizes
 from stream_boost.core.state import State
+from stream_boost.core.stream.attribution import Account
+from stream_boost.core.stream.chunk import Chunk
 
 Run = Callable[[Chunk, int, int, int], None]  # events from start to stop, and the task
 

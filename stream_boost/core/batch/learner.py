@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_boost.core import tuning
-from stream_boost.core.binning import Binned, Bins
-from stream_boost.core.boosting import Partition
-from stream_boost.core.grower import Limits, Sample, Tree, Workspace, grow, route
-from stream_boost.core.jit import kernel
+from stream_boost.core.batch.boosting import Partition
+from stream_boost.core.jit import kernel, unsigned
 from stream_boost.core.plans import Settings
 from stream_boost.core.random import generator, uniform
 from stream_boost.core.threads import Threads
+from stream_boost.core.trees.binning import Binned, Bins
+from stream_boost.core.trees.grower import Limits, Sample, Tree, Workspace, grow, route
 
 
 class Grown(NamedTuple):
@@ -89,8 +89,8 @@ def _thin(
     """Keep each light row with a chance in proportion to its weight, and make up for the others."""
     scale, at = wanted / total, start
     for row in range(start, stop):
-        weight = weights[np.uint64(row)] * scale
-        out.rows[np.uint64(at)] = row
-        out.weights[np.uint64(row)] = (weight if weight > 1.0 else 1.0) / wanted
+        weight = weights[unsigned(row)] * scale
+        out.rows[unsigned(at)] = row
+        out.weights[unsigned(row)] = (weight if weight > 1.0 else 1.0) / wanted
         at += uniform(seed, counter + row) < weight
     return at - start

@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test test-slow lint
+
+demo: .venv/has-base
+	$(BIN)/stream-boost demo
+
+# Kernels check neither indices nor types, so their tests run once more with both checked.
+test: .venv/has-test
+	$(BIN)/pytest -n auto --maxprocesses 4
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=.cache/checked \
+		$(BIN)/pytest -n auto --maxprocesses 4 tests/batch tests/streams tests/storage tests/monitor
+
+# Also needs Java, Maven, Chromium and Prometheus on the PATH.
+test-slow: .venv/has-test .venv/has-slow
+	$(BIN)/pytest -m slow
+
+lint: .venv/has-test .venv/has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/has-base: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/has-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable ".[$*]"
+	touch $@

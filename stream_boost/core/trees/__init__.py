@@ -1,0 +1,1 @@
+"""Trees on a fixed set of rows: seeing, binning, growing and scoring."""
