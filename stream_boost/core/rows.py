@@ -5,7 +5,7 @@ categories. A row lists only the columns that it has; a NaN value also means mis
 """
 
 import sys
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -74,7 +74,7 @@ def entries(rows: Rows, row: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 @inner
-def holds_categories(column: int) -> bool:
+def holds_categories(column: Any) -> bool:
     return column & 1 == 1
 
 

@@ -5,7 +5,7 @@ at the quick one "recent" is a few dozen events, which notices a value that is h
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -147,7 +147,7 @@ def _list_terms(linear: _Arrays, pace: int, rows: Rows, row: int) -> None:
     _add_term(terms, pace, intercept, 1.0, intercept)
     columns, values = entries(rows, row)
     for at in range(len(columns)):
-        column, value = columns[at], values[at]
+        column, value = np.int64(columns[at]), values[at]
         if value != value:
             continue
         if holds_categories(column):
@@ -164,7 +164,7 @@ def _list_terms(linear: _Arrays, pace: int, rows: Rows, row: int) -> None:
 
 
 @inner
-def _add_term(terms: _Terms, pace: int, key: int, size: float, column: int) -> None:
+def _add_term(terms: _Terms, pace: int, key: Any, size: float, column: Any) -> None:
     at = unsigned(terms.counts[pace])
     terms.keys[pace, at], terms.sizes[pace, at], terms.columns[pace, at] = key, size, column
     terms.counts[pace] += 1

@@ -173,7 +173,7 @@ def _leaves_for(n_events: int) -> int:
 
 @kernel
 def _run(online: _Arrays, chunk: Chunk, start: int, stop: int, task: int) -> None:
-    by_column, present = online.event
+    booster, trees, adaptive, restarts, (by_column, present), reached, first_opinion = online
     for event in range(start, stop):
         columns, values = entries(chunk.rows, event)
         n_present = 0
@@ -181,31 +181,47 @@ def _run(online: _Arrays, chunk: Chunk, start: int, stop: int, task: int) -> Non
             by_column[columns[at]], present[n_present] = values[at], columns[at]
             n_present += values[at] == values[at]
         if task & SCORE:
-            _score(online, chunk.opinions[event, online.first_opinion :])
+            for tree in range(len(reached)):
+                reached[tree] = find_node(trees.nodes[tree], by_column)
+            opinions = chunk.opinions[event, first_opinion:]
+            _count_votes(booster, trees.nodes, trees.counts, reached, adaptive, opinions)
         if task & LEARN:
-            seen = Event(by_column, present[:n_present])
-            _learn(online, seen, chunk.labels[event], chunk.influence[event])
+            seen, label = Event(by_column, present[:n_present]), chunk.labels[event]
+            _boost(booster, trees, reached, adaptive, seen, label, chunk.influence[event])
+            # Full trees restart one at a time, so that the ensemble never forgets much at once.
+            restarts[_WAITED] += 1
+            if adaptive and restarts[_WAITED] > tuning.RESTART_WAIT:
+                turn = restarts[_TURN] = (restarts[_TURN] + 1) % len(reached)
+                if trees.n_leaves[turn] == tuning.ONLINE_LEAVES:
+                    restart(trees, turn)
+                    restarts[_WAITED] = 0
         for column in columns:
             by_column[column] = np.nan
 
 
 @inner
-def _score(online: _Arrays, opinions: np.ndarray) -> None:
-    trees, n_classes = online.trees, opinions.shape[1]
+def _count_votes(
+    booster: Booster,
+    nodes: np.ndarray,
+    counts: np.ndarray,
+    reached: np.ndarray,
+    soft: bool,
+    opinions: np.ndarray,
+) -> None:
+    n_classes = opinions.shape[1]
     for memory in range(MEMORIES):
         for label in range(n_classes):
             opinions[memory, label] = _ABSTAIN
-    for tree in range(len(trees.nodes)):
-        node = online.reached[tree] = find_node(trees, tree, online.event.by_column)
-        counts = trees.counts[tree, trees.nodes[tree, node].leaf]
-        say = vote(online.booster, tree, n_classes)
+    for tree in range(len(reached)):
+        say = vote(booster, tree, n_classes)
         for memory in range(MEMORIES):
-            if online.adaptive:
-                scale = say / (_total(counts[memory]) + tuning.LEAF_PRIOR)
+            weights = counts[tree, nodes[tree, reached[tree]].leaf, memory]
+            if soft:
+                scale = say / (_total(weights) + tuning.LEAF_PRIOR)
                 for label in range(n_classes):
-                    opinions[memory, label] += scale * counts[memory, label]
+                    opinions[memory, label] += scale * weights[label]
             else:
-                opinions[memory, likeliest(counts[memory])] += say
+                opinions[memory, likeliest(weights)] += say
     for memory in range(MEMORIES):
         total = _total(opinions[memory])
         for label in range(n_classes):
@@ -213,36 +229,26 @@ def _score(online: _Arrays, opinions: np.ndarray) -> None:
 
 
 @inner
-def _learn(online: _Arrays, event: Event, label: int, influence: float) -> None:
-    trees, weight = online.trees, 1.0
-    for tree in range(len(trees.nodes)):
-        node = online.reached[tree]
-        right = _names(trees, tree, node, label)
-        times = repeats(online.booster, weight)
+def _boost(
+    booster: Booster,
+    trees: Trees,
+    reached: np.ndarray,
+    adaptive: bool,
+    event: Event,
+    label: int,
+    influence: float,
+) -> None:
+    weight = 1.0
+    for tree in range(len(reached)):
+        nodes, counts = trees.nodes[tree], trees.counts[tree]
+        named = likeliest(counts[nodes[reached[tree]].leaf, QUICK])
+        times = repeats(booster, weight)
         if times > 0:
-            learn(trees, tree, node, event, label, times * influence)
+            learn(trees, tree, reached[tree], event, label, times * influence)
         # The paper judges a member after it learns, when a forgetful leaf would always be right.
-        if not online.adaptive:
-            right = _names(trees, tree, find_node(trees, tree, event.by_column), label)
-        weight = judge(online.booster, tree, right, weight, influence, trees.counts.shape[3])
-    if online.adaptive:
-        _restart_a_full_tree(trees, online.restarts)
-
-
-@inner
-def _restart_a_full_tree(trees: Trees, restarts: np.ndarray) -> None:
-    """One at a time and in turn, so that the ensemble never forgets much at once."""
-    restarts[_WAITED] += 1
-    if restarts[_WAITED] > tuning.RESTART_WAIT:
-        tree = restarts[_TURN] = (restarts[_TURN] + 1) % len(trees.nodes)
-        if trees.n_leaves[tree] == tuning.ONLINE_LEAVES:
-            restart(trees, tree)
-            restarts[_WAITED] = 0
-
-
-@inner
-def _names(trees: Trees, tree: int, node: int, label: int) -> bool:
-    return likeliest(trees.counts[tree, trees.nodes[tree, node].leaf, QUICK]) == label
+        if not adaptive:
+            named = likeliest(counts[nodes[find_node(nodes, event.by_column)].leaf, QUICK])
+        weight = judge(booster, tree, named == label, weight, influence, counts.shape[2])
 
 
 @inner

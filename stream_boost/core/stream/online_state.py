@@ -18,15 +18,18 @@ def transplant(old: Trees, new: Trees) -> None:
 
 def to_state(trees: Trees, frozen: bool) -> State:
     leaves = trees.leaves_in_use()
+    nodes = trees.nodes[trees.nodes_in_use()]
+    for stale in ("low", "high", "column"):  # a leaf's test is left over from an earlier tree
+        nodes[stale][nodes["left"] == 0] = 0
     state = {
         "n_leaves": trees.n_leaves,
-        "nodes": _fields(trees.nodes[trees.nodes_in_use()]),
+        "nodes": _fields(nodes),
         "counts": trees.counts[leaves],
     }
     if not frozen:
         state["seen"] = trees.seen[leaves]
         state["candidates"] = _fields(trees.candidates[trees.candidates_in_use()])
-        state["passed"] = trees.passed[leaves]
+        state["passed"] = trees.passed[trees.leaves_on_trial()]
     return state
 
 
@@ -47,8 +50,9 @@ def restore(trees: Trees, state: State, sizes: Sizes, frozen: bool) -> None:
         drawn = trees.candidates_in_use()
         check.require(sizes.columns or not drawn.any(), "candidates")
         trees.candidates[drawn] = _tests(state["candidates"], TEST, int(drawn.sum()), sizes)
-        tallies = (shape[0], *trees.passed.shape[2:])
-        trees.passed[leaves] = check.floats(state, "passed", *tallies, low=0, dtype=np.float32)
+        on_trial = trees.leaves_on_trial()
+        tallies = (int(on_trial.sum()), *trees.passed.shape[2:])
+        trees.passed[on_trial] = check.floats(state, "passed", *tallies, low=0, dtype=np.float32)
 
 
 def _fields(records: np.ndarray) -> State:

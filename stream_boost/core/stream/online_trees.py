@@ -57,6 +57,10 @@ class Trees(NamedTuple):
     def nodes_in_use(self) -> np.ndarray:
         return np.arange(self.nodes.shape[1]) < 2 * self.n_leaves[:, None] - 1
 
+    def leaves_on_trial(self) -> np.ndarray:
+        """Those whose `passed` means anything."""
+        return self.leaves_in_use() & (self.seen > 0)
+
     def candidates_in_use(self) -> np.ndarray:
         draws = np.arange(self.candidates.shape[2]) % tuning.DRAWING_EVENTS
         return draws < np.where(self.leaves_in_use(), self.seen, 0)[..., None]
@@ -76,8 +80,8 @@ def passes(test: Any, by_column: np.ndarray) -> bool:
 
 
 @inner
-def find_node(trees: Trees, tree: int, by_column: np.ndarray) -> int:
-    nodes, at = trees.nodes[tree], 0
+def find_node(nodes: np.ndarray, by_column: np.ndarray) -> int:
+    at = 0
     while nodes[at].left:
         at = nodes[at].left + passes(nodes[at], by_column)
     return at
@@ -85,50 +89,67 @@ def find_node(trees: Trees, tree: int, by_column: np.ndarray) -> int:
 
 @inner
 def learn(trees: Trees, tree: int, node: int, event: Event, label: int, weight: float) -> None:
-    leaf = trees.nodes[tree, node].leaf
-    counts = trees.counts[tree, leaf]
+    nodes, n_leaves, counts = trees.nodes[tree], trees.n_leaves[tree], trees.counts[tree]
+    leaf = nodes[node].leaf
     for memory in range(MEMORIES):
-        for other in range(counts.shape[1]):  # kept clear of the denormals, which are slow
-            counts[memory, other] = counts[memory, other] * trees.fadings[memory] + 1e-30
-        counts[memory, label] += weight
-    if trees.n_leaves[tree] == trees.counts.shape[1] or len(event.present) == 0:
+        fading = trees.fadings[memory]
+        for other in range(counts.shape[2]):  # kept clear of the denormals, which are slow
+            counts[leaf, memory, other] = counts[leaf, memory, other] * fading + 1e-30
+        counts[leaf, memory, label] += weight
+    if n_leaves == len(counts) or len(event.present) == 0:
         return
 
     seen = trees.seen[tree, leaf]
-    trees.seen[tree, leaf] += 1
-    candidates = trees.candidates[tree, leaf]
+    trees.seen[tree, leaf] = seen + 1
+    candidates, passed = trees.candidates[tree, leaf], trees.passed[tree, leaf]
+    if seen == 0:
+        for other in range(passed.shape[0]):
+            for at in range(passed.shape[1]):
+                passed[other, at] = 0.0
     if seen < tuning.DRAWING_EVENTS:
         for at in range(seen, len(candidates), tuning.DRAWING_EVENTS):
-            _draw_test(trees, event, candidates[at])
+            column = _draw_column(trees.nodes, trees.n_leaves, event, trees.rng)
+            _draw_test(candidates[at], column, event.by_column[column], trees.rng)
         return
-    passed = trees.passed[tree, leaf, label]
-    for at in range(len(candidates)):
-        passed[at] += weight * passes(candidates[at], event.by_column)
-    passed[len(candidates)] += weight
+    _tally(candidates, passed[label], event.by_column, weight)
 
     tallied = seen + 1 - tuning.DRAWING_EVENTS
     if tallied % tuning.SPLIT_EVERY == 0:
-        best, gain = _best_candidate(trees.passed[tree, leaf])
+        best, gain = _best_candidate(passed)
         if gain * tallied > tuning.SPLIT_EVIDENCE:
-            _split(trees, tree, node, best)
+            _split(nodes, node, n_leaves, candidates[best])
+            _bequeath(counts[leaf], counts[n_leaves], passed, best)
+            trees.n_leaves[tree] = n_leaves + 1
+            trees.seen[tree, leaf] = trees.seen[tree, n_leaves] = 0
         elif tallied >= tuning.REDRAW_AFTER:
-            _forget_candidates(trees, tree, leaf)
+            trees.seen[tree, leaf] = 0
 
 
 @inner
-def _draw_test(trees: Trees, event: Event, test: Any) -> None:
-    column = event.present[int(draw(trees.rng) * len(event.present))]
-    if draw(trees.rng) < tuning.GUIDED_DRAWS:  # a column that has proved useful in some tree
-        tree = int(draw(trees.rng) * len(trees.nodes))
-        node = trees.nodes[tree, int(draw(trees.rng) * (2 * trees.n_leaves[tree] - 1))]
+def _draw_column(nodes: np.ndarray, n_leaves: np.ndarray, event: Event, rng: np.ndarray) -> int:
+    """One that the event has: any, or one that has proved useful in some tree."""
+    if draw(rng) < tuning.GUIDED_DRAWS:
+        tree = int(draw(rng) * len(nodes))
+        node = nodes[tree, int(draw(rng) * (2 * n_leaves[tree] - 1))]
         if node.left and event.by_column[node.column] == event.by_column[node.column]:
-            column = node.column
-    value, kind = event.by_column[column], draw(trees.rng)
+            return node.column
+    return event.present[int(draw(rng) * len(event.present))]
+
+
+@inner
+def _draw_test(test: Any, column: int, value: float, rng: np.ndarray) -> None:
     test.column, test.low, test.high = column, value, value
-    if kind < tuning.PRESENCE_DRAWS:
+    if draw(rng) < tuning.PRESENCE_DRAWS:
         test.low, test.high = -np.inf, np.inf
     elif not holds_categories(column):
-        test.low, test.high = (value, np.inf) if draw(trees.rng) < 0.5 else (-np.inf, value)
+        test.low, test.high = (value, np.inf) if draw(rng) < 0.5 else (-np.inf, value)
+
+
+@inner
+def _tally(tests: np.ndarray, passed: np.ndarray, by_column: np.ndarray, weight: float) -> None:
+    for at in range(len(tests)):
+        passed[at] += weight * passes(tests[at], by_column)
+    passed[len(tests)] += weight
 
 
 @inner
@@ -159,45 +180,28 @@ def _best_candidate(passed: np.ndarray) -> tuple[int, float]:
 
 
 @inner
-def _split(trees: Trees, tree: int, node: int, candidate: int) -> None:
-    parent, old, new = trees.nodes[tree, node], trees.nodes[tree, node].leaf, trees.n_leaves[tree]
-    test, passed = trees.candidates[tree, old, candidate], trees.passed[tree, old]
-    parent.low, parent.high, parent.column = test.low, test.high, test.column
-    parent.left = 2 * new - 1
-    _make_leaf(trees.nodes[tree, parent.left], old)
-    _make_leaf(trees.nodes[tree, parent.left + 1], new)
-    trees.n_leaves[tree] += 1
+def _split(nodes: np.ndarray, node: int, new_leaf: int, test: Any) -> None:
+    parent, left = nodes[node], 2 * new_leaf - 1
+    parent.low, parent.high, parent.column, parent.left = test.low, test.high, test.column, left
+    nodes[left].left, nodes[left].leaf = 0, parent.leaf
+    nodes[left + 1].left, nodes[left + 1].leaf = 0, new_leaf
+
+
+@inner
+def _bequeath(old: np.ndarray, new: np.ndarray, passed: np.ndarray, candidate: int) -> None:
+    """Give the new leaf the part of the old one's memory that would have passed the test."""
+    prior = tuning.INHERITANCE_PRIOR
     for label in range(len(passed)):
-        # Each child takes the part of its parent's memory that would have gone its way.
-        share = (passed[label, candidate] + tuning.INHERITANCE_PRIOR) / (
-            passed[label, -1] + 2 * tuning.INHERITANCE_PRIOR
-        )
+        share = (passed[label, candidate] + prior) / (passed[label, -1] + 2 * prior)
         for memory in range(MEMORIES):
-            trees.counts[tree, new, memory, label] = trees.counts[tree, old, memory, label] * share
-            trees.counts[tree, old, memory, label] *= 1 - share
-    _forget_candidates(trees, tree, old)
-    _forget_candidates(trees, tree, new)
-
-
-@inner
-def _make_leaf(node: Any, leaf: int) -> None:
-    node.low, node.high, node.column, node.left, node.leaf = 0.0, 0.0, 0, 0, leaf
-
-
-@inner
-def _forget_candidates(trees: Trees, tree: int, leaf: int) -> None:
-    trees.seen[tree, leaf] = 0
-    passed = trees.passed[tree, leaf]
-    for label in range(passed.shape[0]):
-        for at in range(passed.shape[1]):
-            passed[label, at] = 0.0
+            new[memory, label] = old[memory, label] * share
+            old[memory, label] *= 1 - share
 
 
 @inner
 def restart(trees: Trees, tree: int) -> None:
-    trees.n_leaves[tree] = 1
-    _make_leaf(trees.nodes[tree, 0], 0)
-    for label in range(trees.counts.shape[3]):
-        for memory in range(MEMORIES):
+    trees.n_leaves[tree], trees.seen[tree, 0] = 1, 0
+    trees.nodes[tree, 0].left = trees.nodes[tree, 0].leaf = 0
+    for memory in range(MEMORIES):
+        for label in range(trees.counts.shape[3]):
             trees.counts[tree, 0, memory, label] = 0.0
-    _forget_candidates(trees, tree, 0)

@@ -77,7 +77,7 @@ def grow(
     """Fill `tree`, depth first, and return its number of nodes and its depth."""
     root: Any = np.int64(0)  # not a literal, for which numba would compile each callee again
     top, n_nodes, tree_depth = root, 1, 0
-    _push(work, top, root, root, len(sample.rows), root)
+    _push(work.branches[top], root, root, len(sample.rows), root)
     _make_leaf(tree, root)
     rounding = ROUNDING * _tally(bins, binned, sample, work, top)
     while top >= 0:
@@ -100,10 +100,11 @@ def grow(
             continue
 
         # Tally the smaller child; the larger is what remains of the parent's histogram.
-        middle = start + _partition(binned, tree, node, sample.rows[start:stop], work.spare_rows)
+        probe, rows = tree.nodes[node].probe, sample.rows[start:stop]
+        middle = start + _partition(binned.matrix, probe, tree.cuts[node], rows, work.spare_rows)
         left_is_smaller = int(middle - start < stop - middle)
-        _push(work, top + left_is_smaller, left, start, middle, depth)
-        _push(work, top + 1 - left_is_smaller, right, middle, stop, depth)
+        _push(work.branches[top + left_is_smaller], left, start, middle, depth)
+        _push(work.branches[top + 1 - left_is_smaller], right, middle, stop, depth)
         _tally(bins, binned, sample, work, top + 1)
         _subtract_child(work, top)
         top += 1
@@ -111,8 +112,7 @@ def grow(
 
 
 @inner
-def _push(work: Workspace, at: int, node: int, start: int, stop: int, depth: int) -> None:
-    branch = work.branches[at]
+def _push(branch: Any, node: int, start: int, stop: int, depth: int) -> None:
     branch.node, branch.start, branch.stop, branch.depth = node, start, stop, depth
 
 
@@ -225,18 +225,19 @@ def _split(bins: Bins, scan: Scan, to_try: int, rng: np.ndarray, tree: Tree, nod
 
 
 @inner
-def _goes_right(binned: Binned, tree: Tree, node: int, row: int) -> bool:
+def _goes_right(row_bins: np.ndarray, probe: int, cut: int) -> bool:
     # Less one, the missing bin wraps around to the top.
-    probe = tree.nodes[node].probe
-    return np.uint8(binned.matrix[row, probe >> np.uint32(1)] - (probe & 1)) > tree.cuts[node]
+    return np.uint8(row_bins[unsigned(probe >> 1)] - (probe & 1)) > cut
 
 
 @inner
-def _partition(binned: Binned, tree: Tree, node: int, rows: np.ndarray, spare: np.ndarray) -> int:
+def _partition(
+    matrix: np.ndarray, probe: int, cut: int, rows: np.ndarray, spare: np.ndarray
+) -> int:
     """Move the rows that go left to the front, keeping their order, and count them."""
     n_left = n_right = 0
     for row in rows:
-        right = _goes_right(binned, tree, node, row)
+        right = _goes_right(matrix[row], probe, cut)
         rows[unsigned(n_left)] = spare[unsigned(n_right)] = row
         n_left, n_right = n_left + 1 - right, n_right + right
     for at in range(n_right):
@@ -254,5 +255,6 @@ def route(binned: Binned, tree: Tree, depth: int, start: int, stop: int, out: np
         for _ in range(depth):
             for at in range(len(leaves)):
                 node = leaves[at]
-                right = _goes_right(binned, tree, node, unsigned(first + at))
+                row_bins = binned.matrix[unsigned(first + at)]
+                right = _goes_right(row_bins, tree.nodes[node].probe, tree.cuts[node])
                 leaves[at] = tree.nodes[node].left + right
