@@ -89,7 +89,8 @@ INHERITANCE_PRIOR = 0.5
 
 # The linear member, at its quick and slow pace
 LINEAR_MEMORIES = (32.0, 1000.0)  # events in a feature's recent mean
-LINEAR_RATES = (0.5, 0.1)
+LINEAR_RATES = (0.5, 0.2)
+LINEAR_LABEL_DOUBT = (0.0, 0.2)  # a probability: sharp boundaries under noise against quick turns
 LINEAR_FADING = 0.999  # of AdaGrad's sum
 LARGEST_DEVIATION = 4.0  # standard deviations
 

@@ -174,6 +174,9 @@ def _add_term(terms: _Terms, pace: int, key: Any, size: float, column: Any) -> N
 def _descend(linear: _Arrays, pace: int, opinion: np.ndarray, label: int, influence: float) -> None:
     """AdaGrad, with a fading sum so that the rate never dies."""
     weights, terms, n_classes = linear.weights, linear.terms, len(opinion)
+    # A label that seems all but impossible is more likely wrong than a reason to move far.
+    doubt = tuning.LINEAR_LABEL_DOUBT[pace]
+    influence *= (opinion[label] + 0.1 * doubt + 1e-300) / (opinion[label] + doubt + 1e-300)
     squares = 1 - 2 * opinion[label]
     for probability in opinion:
         squares += probability * probability
