@@ -23,7 +23,7 @@ def examples(page):
     return [(language, code) for language, code in blocks if not code.startswith("make ")]
 
 
-@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
 def test_examples_run(page, tmp_path):
     (tmp_path / "pipelines").symlink_to(ROOT / "pipelines")
     program = ["import subprocess"]
