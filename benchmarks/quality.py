@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.metrics import average_precision_score
 
 from benchmarks.common import Stream, geometric_mean, print_table, read_streams
-from benchmarks.streams import RIVER, for_river
+from benchmarks.streams import RIVER, for_river, within_rivers_reach
 from stream_boost import OnlineAdaBoostClassifier, StreamBoostClassifier
 
 DELAYS = (100, 1000)
@@ -121,6 +121,7 @@ def main() -> None:
         )
     ours, best = np.mean([rare_class_precision(StreamBoostClassifier, s) for s in range(5)], axis=0)
     print(f"\nRare classes, five seeds: average precision {ours:.3f}, of a possible {best:.3f}.")
+    streams = [within_rivers_reach(stream) for stream in streams]
     header = ["Stream", "Log loss", "river ARF's", "Calibration error"]
     print_table("Probabilities", header, map(probability_row, streams))
     for delay in DELAYS:

@@ -31,6 +31,7 @@ RATIOS = [
     ("online", "MOA OzaBoost"),
 ]
 MOST_CATEGORIES = 500  # river's trees stall on a feature with more, so they are spared it
+MANY_CATEGORIES, FEW_ROWS = 50, 10_000
 
 Results = dict[str, tuple[float, float]]  # by model: accuracy, and microseconds an event
 
@@ -38,6 +39,14 @@ Results = dict[str, tuple[float, float]]  # by model: accuracy, and microseconds
 def for_river(stream: Stream) -> Stream:
     huge = [name for name in stream.categorical if stream.X[name].nunique() > MOST_CATEGORIES]
     return stream._replace(X=stream.X.drop(columns=huge))
+
+
+def within_rivers_reach(stream: Stream) -> Stream:
+    """With many categories river takes milliseconds an event, so all get only the first rows."""
+    spared = for_river(stream)
+    if all(spared.X[name].nunique() <= MANY_CATEGORIES for name in spared.categorical):
+        return stream
+    return Stream(f"{stream.name} (first {FEW_ROWS:,})", stream.X[:FEW_ROWS], stream.y[:FEW_ROWS])
 
 
 def measure(stream: Stream, with_moa: bool) -> Results:
@@ -97,7 +106,7 @@ def main() -> None:
     parser.add_argument("--moa", action="store_true", help="add MOA, which needs Java and minutes")
     parser.add_argument("--plot", type=Path, help="draw errors against speed in this file")
     options = parser.parse_args()
-    streams = read_streams(options.folder, options.rows)
+    streams = [within_rivers_reach(s) for s in read_streams(options.folder, options.rows)]
     results = {stream.name: measure(stream, options.moa) for stream in streams}
 
     names = list(max(results.values(), key=len))
