@@ -20,6 +20,7 @@ SAMPLED_SPLIT_ROWS = 4  # a node with fewer is a leaf
 LEAF_RIDGE = 2.0  # rows' worth of doubt in each leaf: fit against noise
 RARE_SHARE = 0.03  # when fewer rows than this lie outside the largest class,
 RARE_RIDGE = 0.75  # the doubt grows as this power of how many times fewer
+LEAST_BLAME = 0.1  # a rival with less of a row's error is left out of the split search, for time
 LARGEST_NEWTON_STEP = 4.0  # in log-odds, where the curvature is too flat to trust
 
 # Windows

@@ -9,7 +9,7 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import has_fit_parameter
 
-from stream_boost.core.batch.boosting import Partition, Round, WeakLearner
+from stream_boost.core.batch.boosting import Partition, Round, Rule, WeakLearner
 from stream_boost.core.batch.ensemble import Ensemble, assemble
 from stream_boost.core.batch.fitting import Dataset, finish, make_learner
 from stream_boost.core.plans import Settings
@@ -149,8 +149,9 @@ class _ForeignLearner:
         self._X = _safe_indexing(split.X, split.train)
         self._rng = np.random.default_rng(seed)
 
-    def fit(self, weights: np.ndarray, total: float) -> tuple[Any, Partition]:
+    def fit(self, rule: Rule) -> tuple[Any, Partition]:
         split, fitted = self._split, clone(self._estimator)
+        weights, total = rule.weights, rule.total
         seeds = [name for name in fitted.get_params() if name.endswith("random_state")]
         fitted.set_params(**{name: int(self._rng.integers(2**31)) for name in seeds})
         # At their first total, so that a regularised learner is not smothered by a sum of 1.

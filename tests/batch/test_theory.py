@@ -181,6 +181,26 @@ def test_logistic_leaves_take_a_newton_step(n_classes):
         assert stage == pytest.approx(np.exp(scores) / np.exp(scores).sum(axis=1, keepdims=True))
 
 
+def test_logistic_trees_move_on_from_a_split_that_is_used_up():
+    """Weights alone would choose the first feature for ever, as it parts the classes best."""
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 2, (20_000, 2))
+    y = np.where(X[:, 0], 2 + (rng.random(20_000) < 0.5), rng.random(20_000) < 0.35 + 0.3 * X[:, 1])
+    model = AdaBoostClassifier(algorithm="logistic", n_estimators=30, max_samples=None).fit(X, y)
+    assert model.predict_proba([[0, 0], [0, 1]])[:, 1] == pytest.approx([0.35, 0.65], abs=0.03)
+
+
+def test_a_large_sampled_fit_is_as_good_as_an_exact_one():
+    X, y = make_hastie_10_2(100_000, random_state=0)
+    sampled, exact = (
+        AdaBoostClassifier(algorithm="logistic", n_estimators=30, max_depth=4, max_samples=most)
+        .fit(X[:80_000], y[:80_000])
+        .score(X[80_000:], y[80_000:])
+        for most in (8000, None)
+    )
+    assert sampled > exact - 0.01 > 0.9
+
+
 @pytest.mark.parametrize(("algorithm", "most"), [("discrete", 0.14), ("real", 0.065)])
 def test_hastie_10_2(hastie, algorithm, most):
     X, y, X_test, y_test = hastie

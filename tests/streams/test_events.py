@@ -112,7 +112,6 @@ def test_a_reused_code_inherits_no_meaning(Model):
     for n in range(3000):
         label = bool(rng.random() < 0.5)
         run(model, [({"user": f"user-{n}"}, label)] * 3)
-    before = model.predict_proba_one({"user": "stranger"})
     for n in range(40):
         twin = copy.deepcopy(model)
         twin.learn_one({"user": "stranger"}, True, w=1e-9)

@@ -39,7 +39,7 @@ class Round(NamedTuple, Generic[Hypothesis]):
 
 
 class WeakLearner(Protocol[Fitted]):
-    def fit(self, weights: np.ndarray, total: float) -> tuple[Fitted, Partition]: ...
+    def fit(self, rule: "Rule") -> tuple[Fitted, Partition]: ...
 
 
 class Rule(Protocol):
@@ -48,6 +48,8 @@ class Rule(Protocol):
     base: np.ndarray  # the scores before the first round
     weights: np.ndarray
     total: float  # of the weights
+    # (rows, classes), where a weight alone does not say which way a row is wrong; else no columns
+    probabilities: np.ndarray
 
     def vote(self, partition: Partition) -> Vote | None: ...
 
@@ -63,7 +65,7 @@ def boost(
 ) -> Iterator[Round[Hypothesis]]:
     """Yield one round at a time, so that a caller can stop early or pause between rounds."""
     for _ in range(n_rounds):
-        hypothesis, partition = learner.fit(rule.weights, rule.total)
+        hypothesis, partition = learner.fit(rule)
         vote = rule.vote(partition)
         if vote is None:  # no better than chance
             return

@@ -34,7 +34,7 @@ class _Exponential:
         self._scores = np.zeros((len(labels), n_classes))
         self._votes: list[np.ndarray] = []
         self._loss = 1.0
-        self.base = np.zeros(n_classes)
+        self.base, self.probabilities = np.zeros(n_classes), np.empty((len(labels), 0))
         self.weights, self.total = self._shares.copy(), 1.0
 
     def reweigh(self, partition: Partition, vote: Vote) -> Update:

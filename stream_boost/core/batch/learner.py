@@ -5,13 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_boost.core import tuning
-from stream_boost.core.batch.boosting import Partition
+from stream_boost.core.batch.boosting import Partition, Rule
 from stream_boost.core.jit import kernel, unsigned
 from stream_boost.core.plans import Settings
 from stream_boost.core.random import generator, uniform
 from stream_boost.core.threads import Threads
-from stream_boost.core.trees.binning import Binned, Bins
+from stream_boost.core.trees.binning import Binned, Bins, gather
 from stream_boost.core.trees.grower import Limits, Sample, Tree, Workspace, grow, route
+
+_TOO_MANY_TO_CACHE = 65_536  # rows; a sample of more is copied together before it is read often
 
 
 class Grown(NamedTuple):
@@ -43,26 +45,31 @@ class TreeLearner:
         self._work = Workspace.sized(n_rows, n_classes, bins.first_cell[-1], settings.max_depth)
         self._tree = Tree.empty(2 * min(n_rows, 2 ** min(settings.max_depth, 32)) + 1)
         self._all_rows = np.arange(n_rows, dtype=np.uint32)
-        self._sample = Sample(self._all_rows.copy(), labels, np.empty(n_rows))
+        self._kept, self._kept_weights = self._all_rows.copy(), np.empty(n_rows)
         self._leaves = np.empty(n_rows, np.uint32)
 
-    def fit(self, weights: np.ndarray, total: float) -> tuple[Grown, Partition]:
-        sample, tree = self._choose_rows(weights, total), self._tree
-        n_nodes, depth = grow(
-            self._bins, self._binned, sample, self._limits, self._rng, self._work, tree
-        )
+    def fit(self, rule: Rule) -> tuple[Grown, Partition]:
+        binned, sample, tree = self._binned, self._choose_rows(rule), self._tree
+        if len(rule.weights) > _TOO_MANY_TO_CACHE > len(sample.rows):
+            binned = gather(self._bins, binned, sample.rows, self._threads)
+            by_row = (values.take(sample.rows, axis=0) for values in sample[1:])
+            sample = Sample(self._all_rows[: len(sample.rows)].copy(), *by_row)
+        n_nodes, depth = grow(self._bins, binned, sample, self._limits, self._rng, self._work, tree)
         self._threads.over(
-            len(weights), lambda a, b: route(self._binned, tree, depth, a, b, self._leaves)
+            len(rule.weights), lambda a, b: route(self._binned, tree, depth, a, b, self._leaves)
         )
         grown = Tree(
             tree.nodes[:n_nodes].copy(), tree.cuts[:n_nodes].copy(), tree.gains[:n_nodes].copy()
         )
         return Grown(grown, depth), Partition(self._leaves, n_nodes)
 
-    def _choose_rows(self, weights: np.ndarray, total: float) -> Sample:
-        n_rows, sample = len(weights), self._sample
+    def _choose_rows(self, rule: Rule) -> Sample:
+        """Their weights sum to about 1."""
+        weights, total, n_rows = rule.weights, rule.total, len(rule.weights)
         if self._max_samples is None or total <= 0:
-            return Sample(self._all_rows.copy(), self._labels, weights / (total or 1.0))
+            shares = weights / (total or 1.0)
+            return Sample(self._all_rows.copy(), self._labels, shares, rule.probabilities)
+        sample = Sample(self._kept, self._labels, self._kept_weights, rule.probabilities)
         wanted = min(self._max_samples, max(n_rows * tuning.SAMPLED_SHARE, tuning.UNSAMPLED_ROWS))
         seed, counter = self._rng.tolist()
         self._rng[1] += n_rows

@@ -48,6 +48,7 @@ class Logistic:
         self.weights = sample_weights * (1 - shares)[labels]
         self.total = float(self.weights.sum())
         probabilities = shares[None].repeat(len(labels), axis=0)
+        self.probabilities = probabilities if n_classes > 2 else np.empty((len(labels), 0))
         self._fit = _Fit(labels, sample_weights, self.weights, probabilities)
 
     def vote(self, partition: Partition) -> Vote | None:

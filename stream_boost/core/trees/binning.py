@@ -69,10 +69,20 @@ def bin_rows(
     threads.over(n_rows, bin_block)
     yield n_rows
 
-    starts = binned.starts.cumsum()
-    binned = Binned(binned.matrix, starts, np.empty(starts[-1], np.uint32))
-    threads.over(n_rows, lambda a, b: _list_cells(bins, binned, a, b))
-    return bins, binned
+    return bins, _with_cells(bins, binned.matrix, binned.starts, threads)
+
+
+def gather(bins: Bins, binned: Binned, rows: np.ndarray, threads: Threads) -> Binned:
+    lengths = np.append(0, binned.starts[1:].take(rows) - binned.starts.take(rows))
+    return _with_cells(bins, binned.matrix.take(rows, axis=0), lengths, threads)
+
+
+def _with_cells(bins: Bins, matrix: np.ndarray, lengths: np.ndarray, threads: Threads) -> Binned:
+    """`lengths` is 0, and then each row's number of uncommon bins."""
+    starts = lengths.cumsum()
+    binned = Binned(matrix, starts, np.empty(starts[-1], np.uint32))
+    threads.over(len(matrix), lambda a, b: _list_cells(bins, binned, a, b))
+    return binned
 
 
 @kernel

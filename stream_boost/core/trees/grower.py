@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from stream_boost.core import tuning
 from stream_boost.core.jit import inner, kernel, unsigned
 from stream_boost.core.plans import MAX_BINS
 from stream_boost.core.random import draw
@@ -11,7 +12,7 @@ from stream_boost.core.trees.binning import NO_BIN, Binned, Bins
 from stream_boost.core.trees.forest import NODE
 from stream_boost.core.trees.splits import Scan, best_cut, cell_weight, uncut_score
 
-ROUNDING = 1e-12  # of the total weight: what subtracting histograms may leave in an empty bin
+ROUNDING = 1e-12  # where all rows weigh 1: what subtracting histograms may leave in an empty bin
 _BRANCH = np.dtype([(field, np.int64) for field in ("node", "start", "stop", "depth")])
 
 
@@ -27,6 +28,7 @@ class Sample(NamedTuple):
     rows: np.ndarray  # uint32; reordered as the tree grows, so that a node's rows lie together
     labels: np.ndarray  # by row
     weights: np.ndarray  # by row
+    probabilities: np.ndarray  # (rows, classes) to split by gradient; with no columns, by weight
 
 
 class Tree(NamedTuple):
@@ -55,13 +57,21 @@ class Workspace(NamedTuple):
         height = min(max_depth, n_rows.bit_length()) + 1  # the smaller child always goes on top
         return Workspace(
             np.empty(height, _BRANCH),
-            np.empty((height, n_classes, n_cells)),
-            np.empty((height, n_classes)),
-            np.empty((height, n_classes), np.int64),
+            np.empty((height, n_classes + 1, n_cells)),
+            np.empty((height, n_classes + 1)),
+            np.empty((height, n_classes + 1), np.int64),
             np.empty(n_classes, np.uint32),
             np.empty(n_rows, np.uint32),
             np.empty((3, MAX_BINS)),
         )
+
+
+class _Planes(NamedTuple):
+    """One branch's sums, by class. Gradients have signs, so a last plane then holds the weights."""
+
+    histogram: np.ndarray
+    totals: np.ndarray
+    counts: np.ndarray
 
 
 @kernel
@@ -79,11 +89,11 @@ def grow(
     top, n_nodes, tree_depth = root, 1, 0
     _push(work.branches[top], root, root, len(sample.rows), root)
     _make_leaf(tree, root)
-    rounding = ROUNDING * _tally(bins, binned, sample, work, top)
+    _tally(bins, binned, sample, work, top)
     while top >= 0:
         branch = work.branches[top]
         node, start, stop, depth = branch.node, branch.start, branch.stop, branch.depth
-        scan = _open_scan(work, top, limits, rounding)
+        scan = _open_scan(work, top, limits)
         splittable = len(scan.classes) > 1 and stop - start >= limits.min_rows
         if not (splittable and _split(bins, scan, limits.slots_tried, rng, tree, node)):
             top -= 1
@@ -124,28 +134,38 @@ def _make_leaf(tree: Tree, node: int) -> None:
 
 
 @inner
-def _tally(bins: Bins, binned: Binned, sample: Sample, work: Workspace, at: int) -> float:
+def _tally(bins: Bins, binned: Binned, sample: Sample, work: Workspace, at: int) -> None:
     """Sum a branch's rows into its histogram, touching only the classes that it has."""
-    histogram, totals, counts = work.histograms[at], work.totals[at], work.counts[at]
-    for label in range(len(counts)):
-        totals[label], counts[label] = 0.0, 0
+    planes = _Planes(work.histograms[at], work.totals[at], work.counts[at])
+    n_rivals = sample.probabilities.shape[1]
+    for plane in range(len(planes.counts)):
+        planes.totals[plane], planes.counts[plane] = 0.0, 0
     for row in sample.rows[work.branches[at].start : work.branches[at].stop]:
-        label, weight = sample.labels[row], sample.weights[row]
-        cells = histogram[label]
-        if counts[label] == 0:
-            for cell in range(len(cells)):
-                cells[cell] = 0.0
-        counts[label] += 1
-        totals[label] += weight
-        for entry in range(binned.starts[row], binned.starts[row + 1]):
-            cells[binned.cells[unsigned(entry)]] += weight
+        label, weight = unsigned(sample.labels[row]), sample.weights[row]
+        cells = binned.cells[binned.starts[row] : binned.starts[row + 1]]
+        _add_row(planes, label, cells, weight)
+        if n_rivals:  # the classes that hold the row's lost probability share the blame
+            _add_row(planes, unsigned(n_rivals), cells, weight)
+            lost = 1.0 - sample.probabilities[row, label] + 1e-12
+            for rival in range(n_rivals):
+                blame = sample.probabilities[row, rival] / lost
+                if blame > tuning.LEAST_BLAME and unsigned(rival) != label:
+                    _add_row(planes, unsigned(rival), cells, -weight * blame)
+    for plane in range(len(planes.counts)):
+        if planes.counts[plane] > 0:
+            _fill_common_bins(bins, planes.histogram[plane], planes.totals[plane])
 
-    total = 0.0
-    for label in range(len(counts)):
-        if counts[label] > 0:
-            total += totals[label]
-            _fill_common_bins(bins, histogram[label], totals[label])
-    return total
+
+@inner
+def _add_row(planes: _Planes, plane: int, cells: np.ndarray, weight: float) -> None:
+    sums = planes.histogram[plane]
+    if planes.counts[plane] == 0:
+        for cell in range(len(sums)):
+            sums[cell] = 0.0
+    planes.counts[plane] += 1
+    planes.totals[plane] += weight
+    for entry in range(len(cells)):
+        sums[cells[entry]] += weight
 
 
 @inner
@@ -170,20 +190,22 @@ def _subtract_child(work: Workspace, at: int) -> None:
 
 
 @inner
-def _open_scan(work: Workspace, at: int, limits: Limits, rounding: float) -> Scan:
+def _open_scan(work: Workspace, at: int, limits: Limits) -> Scan:
     n_classes, total = 0, 0.0
     for label in range(len(work.classes)):
         if work.counts[at, label] > 0:
             work.classes[n_classes] = label
             n_classes += 1
             total += work.totals[at, label]
+    by_gradient = work.counts[at, -1] > 0
     return Scan(
         work.histograms[at],
         work.totals[at],
         work.classes[:n_classes],
-        total,
-        limits.min_weight + rounding,
-        rounding,
+        work.totals[at, -1] if by_gradient else total,
+        limits.min_weight + ROUNDING,
+        ROUNDING,
+        by_gradient,
         limits.by_error,
         work.scratch,
     )
@@ -225,7 +247,7 @@ def _split(bins: Bins, scan: Scan, to_try: int, rng: np.ndarray, tree: Tree, nod
 
 
 @inner
-def _goes_right(row_bins: np.ndarray, probe: int, cut: int) -> bool:
+def _goes_right(row_bins: np.ndarray, probe: int, cut: int) -> Any:
     # Less one, the missing bin wraps around to the top.
     return np.uint8(row_bins[unsigned(probe >> 1)] - (probe & 1)) > cut
 

@@ -2,6 +2,7 @@
 
 A cut's score is the sum of its two sides' scores, and higher is better. A side with class weights
 W scores Σ W² / Σ W under Gini, and max W (the weight that it gets right) under weighted error.
+With gradients G for its classes, it scores Σ G² / Σ W.
 """
 
 from typing import NamedTuple
@@ -20,6 +21,7 @@ class Scan(NamedTuple):
     total: float
     lightest: float  # a side must weigh more than this
     tie: float  # weights and scores this close are equal, and the earlier cut wins
+    by_gradient: bool  # whether the classes hold gradients, and the last plane the weights
     by_error: bool
     scratch: np.ndarray  # (3, bins)
 
@@ -29,7 +31,7 @@ def best_cut(
     scan: Scan, first: int, stop: int, missing_left: bool, best: float
 ) -> tuple[float, int]:
     """The best score above `best` in a slot's cells, and the last bin on its left (or 0)."""
-    if len(scan.classes) == 2:
+    if len(scan.classes) == 2 and not scan.by_gradient:
         return _best_cut_of_two(scan, first, stop, missing_left, best)
     n_bins = stop - first - 1
     left_weights, left_scores, right_scores = scan.scratch[0], scan.scratch[1], scan.scratch[2]
@@ -48,6 +50,11 @@ def best_cut(
             else:
                 left_scores[at] += left * left
                 right_scores[at] += right * right
+    if scan.by_gradient:
+        cells = scan.histogram[-1, first:stop]
+        left = cells[0] if missing_left else 0.0
+        for at in range(n_bins):
+            left = left_weights[at] = left + cells[at + 1]
     cut = 0
     for at in range(n_bins):
         score = _improved(scan, left_weights[at], left_scores[at], right_scores[at], best)
@@ -105,6 +112,8 @@ def uncut_score(scan: Scan) -> float:
 
 @inner
 def cell_weight(scan: Scan, cell: int) -> float:
+    if scan.by_gradient:
+        return scan.histogram[-1, cell]
     weight = 0.0
     for label in scan.classes:
         weight += scan.histogram[label, cell]
