@@ -1,6 +1,6 @@
 """Score JSON Lines files with a saved model.
 
-    python pipelines/score_files.py --model model.sbm --input 'events/*.jsonl' --id id
+    python pipelines/score_files.py --model model.sb --input 'events/*.jsonl' --id id
 
 With no arguments it trains a model on half of river's phishing data, and scores the other half.
 Other options are Beam's.
@@ -34,7 +34,7 @@ def main(argv: list[str] | None = None) -> None:
     if (args.model is None) != (args.input is None):
         parser.error("give both --model and --input, or neither")
 
-    model = args.model or f"{args.output}-example.sbm"
+    model = args.model or f"{args.output}-example.sb"
     source = beam.io.ReadFromText(args.input) if args.input else beam.Create(make_example(model))
     with beam.Pipeline(options=PipelineOptions(["--runner=FnApiRunner", *beam_args])) as pipeline:
         result = pipeline | "Read" >> source | Score(model, id=args.id)

@@ -2,9 +2,11 @@
 
 try:
     import apache_beam  # noqa: F401
+    import cachetools  # noqa: F401
+    import msgpack  # noqa: F401
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
-        'stream_boost.beam needs Apache Beam; in the project folder, run: pip install ".[beam]"'
+        'stream_boost.beam is an extra; in the clone, run: pip install ".[beam]"'
     ) from error
 
 from stream_boost.beam.handler import StreamBoostModelHandler

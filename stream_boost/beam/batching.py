@@ -11,7 +11,8 @@ from apache_beam.pvalue import TaggedOutput
 from apache_beam.utils.windowed_value import WindowedValue
 
 from stream_boost.beam.outputs import UNTIMED, Rejected, at, rejection, report, tagged
-from stream_boost.beam.records import Fields, Packer, Record, stamp_seconds, unpack
+from stream_boost.beam.packing import Packer, unpack
+from stream_boost.beam.records import Fields, Record, stamp_seconds
 from stream_boost.encoding.events import read_event
 
 BUFFER_BYTES = 8 << 20  # a bundle's records wait for company until they fill this

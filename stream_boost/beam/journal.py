@@ -19,7 +19,7 @@ from apache_beam.transforms.userstate import BagRuntimeState, ReadModifyWriteRun
 
 from stream_boost.beam.lane import Lane
 from stream_boost.beam.outputs import METRICS_NAMESPACE
-from stream_boost.beam.records import pack, unpack
+from stream_boost.beam.packing import pack, unpack
 
 STATE_VERSION = 1
 

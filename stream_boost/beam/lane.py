@@ -9,7 +9,8 @@ from typing import Any
 
 from stream_boost.beam.batching import ORDER, Entry
 from stream_boost.beam.outputs import UNTIMED, rejection, report, tagged
-from stream_boost.beam.records import Fields, Record, unpack_each
+from stream_boost.beam.packing import unpack_each
+from stream_boost.beam.records import Fields, Record
 from stream_boost.serving.join import DuplicateError, LabelJoin
 
 # Records that a worker gets at once. More would outlive the garbage collector's young generations,

@@ -9,22 +9,15 @@ import apache_beam as beam
 
 from stream_boost.beam.learner import Learner
 from stream_boost.beam.models import Path, read_file
-from stream_boost.beam.ordered import check_count, check_seconds, run_in_order
+from stream_boost.beam.ordered import run_in_order
 from stream_boost.beam.outputs import Model, Prediction, Snapshot
-from stream_boost.beam.records import Fields
-from stream_boost.estimators.blended import StreamBoostClassifier
+from stream_boost.beam.records import Fields, check_seconds
 from stream_boost.estimators.loading import loads
-from stream_boost.estimators.online import OnlineAdaBoostClassifier
+from stream_boost.estimators.parameters import whole
 from stream_boost.estimators.stream import StreamClassifier
-from stream_boost.estimators.windowed import WindowedAdaBoostClassifier
 from stream_boost.monitor import DriftMonitor
 from stream_boost.serving.join import MAX_WAITING
-
-NAMED_MODELS = {
-    "blended": StreamBoostClassifier,
-    "windowed": WindowedAdaBoostClassifier,
-    "online": OnlineAdaBoostClassifier,
-}
+from stream_boost.serving.models import NAMED_MODELS
 
 Start = StreamClassifier | Path
 
@@ -83,7 +76,7 @@ class ScoreAndLearn(beam.PTransform):
             new_monitor(None, None)  # bad options fail here, not on a worker
             self._output_types["snapshots"] = Snapshot
         if publish_every is not None:
-            check_count("publish_every", publish_every)
+            whole("publish_every", publish_every, 1)
         self._new_learner = functools.partial(
             Learner,
             fields=self._fields,
@@ -91,7 +84,7 @@ class ScoreAndLearn(beam.PTransform):
             new_monitor=new_monitor,
             publish_every=publish_every,
             step_options={
-                "max_waiting": check_count("max_waiting", max_waiting),
+                "max_waiting": whole("max_waiting", max_waiting, 1),
                 "max_wait": check_seconds("max_wait", max_wait),
                 "judge_as_served": judge_as_served,
             },

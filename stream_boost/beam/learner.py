@@ -21,6 +21,7 @@ from stream_boost.beam.records import Fields, Record
 from stream_boost.estimators.loading import loads
 from stream_boost.estimators.stream import StreamClassifier
 from stream_boost.monitor import DriftMonitor
+from stream_boost.monitor.watched import serve
 from stream_boost.serving.step import Probabilities, ScoreThenLearn
 
 SHORTEST_RUN = 48  # fewer events are quicker one by one
@@ -88,14 +89,8 @@ class Learner(Worker):
         time, id, label, x, _ = record
         step, t = self._step, known(time)
         learned, version = step.learned, step.model.n_events
-        probabilities = early_label = None
         try:
-            if x is None:
-                step.label(id, label, t)
-            else:
-                if self._monitor and id is not None and label is None:
-                    early_label = step.join.label_for(id, t)
-                probabilities = step.event(x, label, id, t)
+            probabilities, snapshots = serve(step, self._monitor, x, label, id, t, t)
         except (ValueError, TypeError) as error:
             self.reject(record, error)
             return
@@ -106,16 +101,8 @@ class Learner(Worker):
             self.counts["labels"] += 1
         else:
             self._give_prediction(time, id, probabilities, version)
-        if self._monitor:
-            # It sees a label only once the model has taken it, so it has no cause to refuse one.
-            taken = (early_label if label is None else label) if step.learned > learned else None
-            if x is not None and probabilities is not None:
-                waits_as = id if taken is None else None
-                self._give_snapshots(
-                    self._monitor.observe(x, probabilities, taken, id=waits_as, t=t)
-                )
-            elif taken is not None:
-                self._give_snapshots(self._monitor.label(id, taken))
+        if snapshots:
+            self._give_snapshots(snapshots)
         if step.learned > learned:
             self._count_learned(1)
 

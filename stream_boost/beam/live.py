@@ -21,7 +21,7 @@ from stream_boost.beam.batching import UNREADABLE, Entry, rejections
 from stream_boost.beam.journal import Journal, LaneCache, StateCoder
 from stream_boost.beam.lane import Lane
 from stream_boost.beam.outputs import UNTIMED, report
-from stream_boost.beam.records import unpack
+from stream_boost.beam.packing import unpack
 
 MAX_HELD = 100_000  # records a key; beyond it the oldest are released early
 QUIET_SECONDS = 2.0

@@ -11,21 +11,9 @@ from stream_boost.beam.batching import UNREADABLE, BatchByKey, BatchStamped, rej
 from stream_boost.beam.lane import CHUNK, Lane, Worker
 from stream_boost.beam.live import RunLive
 from stream_boost.beam.outputs import Outputs, Rejected
-from stream_boost.beam.records import LATEST_TIME, Fields, needs_stamps
+from stream_boost.beam.records import Fields, needs_stamps
 from stream_boost.beam.runners import is_embedded, loses_last_batch
 from stream_boost.beam.sorting import in_order
-
-
-def check_seconds(name: str, value: float | None) -> float | None:
-    if value is not None and not (isinstance(value, int | float) and 0 <= value < LATEST_TIME):
-        raise ValueError(f"{name} must be a number of seconds, at least 0; got {value!r}")
-    return value
-
-
-def check_count(name: str, value: int) -> int:
-    if not isinstance(value, int) or value < 1:
-        raise ValueError(f"{name} must be an integer of at least 1; got {value!r}")
-    return value
 
 
 def run_in_order(

@@ -1,13 +1,10 @@
 """Reading an element: its key, id, time, label and features."""
 
-import functools
 import json
 import numbers
 from dataclasses import dataclass
 from typing import Any
 
-import msgpack
-import msgspec
 import numpy as np
 from apache_beam.pvalue import PCollection
 from apache_beam.transforms.window import GlobalWindow
@@ -17,7 +14,7 @@ from apache_beam.utils.windowed_value import WindowedValue
 from stream_boost.beam.outputs import UNTIMED
 from stream_boost.encoding.values import interpret, seconds
 from stream_boost.serving.join import identifier
-from stream_boost.serving.step import Features, plain
+from stream_boost.serving.step import Features
 
 LATEST_TIME = 253_402_300_800.0  # the year 10000; no watermark would pass a later time
 
@@ -114,6 +111,12 @@ def stamp_seconds(element: WindowedValue) -> float:
     return micros / 1e6 if _FIRST_STAMP < micros < _LAST_STAMP else UNTIMED
 
 
+def check_seconds(name: str, value: float | None) -> float | None:
+    if value is not None and not (isinstance(value, int | float) and 0 <= value < LATEST_TIME):
+        raise ValueError(f"{name} must be a number of seconds, at least 0; got {value!r}")
+    return value
+
+
 def _read_time(name: str, value: Any) -> float:
     if type(value) not in (float, int):
         value = seconds(name, float(value) if isinstance(value, Timestamp) else value)
@@ -139,28 +142,3 @@ def _is_missing(value: Any) -> bool:
         return not isinstance(interpret("", value, nominal=True), str)
     except TypeError:
         return False
-
-
-def _packable(value: Any) -> Any:
-    if type(value) is int:  # wider than 64 bits
-        return str(value)
-    return float(value) if isinstance(value, Timestamp) else plain("", value)
-
-
-# Records and state travel as MessagePack: it runs no code, and is the same in every Python.
-Packer = functools.partial(msgpack.Packer, default=_packable)
-Unpacker = functools.partial(msgpack.Unpacker, use_list=False, strict_map_key=False)
-
-
-def pack(value: Any) -> bytes:
-    return Packer(buf_size=1024).pack(value)
-
-
-def unpack(data: bytes) -> Any:
-    return msgpack.unpackb(data, use_list=False, strict_map_key=False)
-
-
-def unpack_each(packed: list[bytes]) -> list[Any]:
-    """msgspec reads records' dicts three times as fast, but would pack some values its own way."""
-    array_header = b"\xdd" + len(packed).to_bytes(4, "big")
-    return msgspec.msgpack.decode(b"".join([array_header, *packed]))

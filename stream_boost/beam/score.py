@@ -9,13 +9,13 @@ from apache_beam.ml.inference.base import RunInference
 
 from stream_boost.beam.handler import StreamBoostModelHandler
 from stream_boost.beam.models import Path
-from stream_boost.beam.ordered import check_count
 from stream_boost.beam.outputs import UNTIMED, Outputs, Prediction, Rejected
 from stream_boost.beam.records import Fields, needs_stamps, stamp_seconds
 from stream_boost.beam.runners import loses_last_batch
 from stream_boost.beam.scoring import Batch, Event, Reader, give_predictions, give_rejected
 from stream_boost.beam.shelf import Shelf, as_side_input
 from stream_boost.estimators.frozen import FrozenModel
+from stream_boost.estimators.parameters import whole
 from stream_boost.estimators.warmup import warm_up
 
 BATCH = 1024  # a bundle's last batch is smaller, so a slow stream does not wait for one to fill
@@ -57,7 +57,7 @@ class Score(beam.PTransform):
         self._path = path
         self._updates: Any = updates
         self._models: Any = models
-        self._max_models = check_count("max_models", max_models)
+        self._max_models = whole("max_models", max_models, 1)
 
     def expand(self, records: Any) -> Any:  # Beam warns of any other type
         models = self._models

@@ -12,10 +12,12 @@ from apache_beam.utils.timestamp import Duration
 
 from stream_boost.beam.examples import Example, ExampleMaker
 from stream_boost.beam.models import publication
-from stream_boost.beam.ordered import check_count, check_seconds, run_in_order
+from stream_boost.beam.ordered import run_in_order
 from stream_boost.beam.outputs import Model, Outputs
-from stream_boost.beam.records import Fields, unpack_each
+from stream_boost.beam.packing import unpack_each
+from stream_boost.beam.records import Fields, check_seconds
 from stream_boost.estimators.frozen import fit_events
+from stream_boost.estimators.parameters import whole
 from stream_boost.serving.join import MAX_WAITING
 
 MAX_OVERLAP = 1000  # windows that one example may be in; each is a fit
@@ -70,7 +72,7 @@ class TrainOnWindows(beam.PTransform):
             )
         fit_events([{"x": 0}, {"x": 1}], [0, 1], **fit_options)  # bad options fail here
         self._size, self._period, self._fit_options = size, period, fit_options
-        self._max_rows = check_count("max_rows", max_rows)
+        self._max_rows = whole("max_rows", max_rows, 1)
         self._allowed_lateness = check_seconds("allowed_lateness", allowed_lateness)
         self._fields = Fields(key, id, time, label)
         self._new_maker = functools.partial(
@@ -78,7 +80,7 @@ class TrainOnWindows(beam.PTransform):
             fields=self._fields,
             slice_micros=math.gcd(Duration.of(size).micros, Duration.of(period).micros),
             join_limits={
-                "max_waiting": check_count("max_waiting", max_waiting),
+                "max_waiting": whole("max_waiting", max_waiting, 1),
                 "max_wait": check_seconds("max_wait", max_wait),
             },
         )

@@ -5,30 +5,14 @@ from collections.abc import Collection
 from typing import Any
 
 from stream_boost.cli.files.request import Batch, Request
-from stream_boost.estimators.blended import StreamBoostClassifier
 from stream_boost.estimators.loading import load
-from stream_boost.estimators.online import OnlineAdaBoostClassifier
 from stream_boost.estimators.stream import StreamClassifier
-from stream_boost.estimators.windowed import WindowedAdaBoostClassifier
-from stream_boost.storage import ModelFileError
-
-_KINDS = {
-    "blended": StreamBoostClassifier,
-    "windowed": WindowedAdaBoostClassifier,
-    "online": OnlineAdaBoostClassifier,
-}
+from stream_boost.serving.models import NAMED_MODELS
 
 
 def new_model(arguments: Namespace, nominal: Collection[str]) -> StreamClassifier:
-    kind = _KINDS[arguments.model or "blended"]
+    kind = NAMED_MODELS[arguments.model or "blended"]
     return kind(seed=arguments.seed or 0, nominal_attributes=sorted(nominal) or None)
-
-
-def open_model(path: str) -> Any:
-    try:
-        return load(path)
-    except ModelFileError as error:
-        raise ValueError(f"{path}: {error}") from None
 
 
 def model_to_continue(arguments: Namespace) -> StreamClassifier | None:
@@ -37,7 +21,7 @@ def model_to_continue(arguments: Namespace) -> StreamClassifier | None:
         return None
     if arguments.model or arguments.seed is not None or arguments.nominal:
         raise ValueError("--model, --seed and --nominal describe a new model; drop them or --from")
-    model = open_model(arguments.start)
+    model = load(arguments.start)
     if not isinstance(model, StreamClassifier):
         raise ValueError(f"{arguments.start}: this model can score, but cannot go on learning")
     return model

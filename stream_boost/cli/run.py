@@ -17,6 +17,7 @@ from stream_boost.cli.live_input import LiveInput
 from stream_boost.cli.models import model_to_continue, new_model, request_for
 from stream_boost.cli.outputs import check_outputs, json_lines, prediction
 from stream_boost.cli.state_folder import StateFolder, append
+from stream_boost.monitor.watched import serve
 from stream_boost.serving.join import MAX_WAITING
 
 log = logging.getLogger("stream_boost")
@@ -50,6 +51,10 @@ def _starting_point(arguments: Namespace, folder: StateFolder) -> Checkpoint:
     if model is None:
         model = new_model(arguments, arguments.nominal)
     return Checkpoint.start(model, arguments.max_waiting or MAX_WAITING)
+
+
+def _has_values(x: dict[str, Any], id_key: str) -> bool:
+    return any(value is not None and name != id_key for name, value in x.items())
 
 
 class _Service:
@@ -108,17 +113,14 @@ class _Service:
 
         if id in (math.inf, -math.inf):
             raise ValueError(f"{key!r} cannot be infinite")
-        if x.keys() - {key}:
-            probabilities = step.event(x, label, id)
-            if probabilities is not None:
-                monitor.observe(x, probabilities, label, id=id, t=now)
-                return {"line": self._line, key: id, **prediction(probabilities)}
-        elif id is None or label is None:
+        is_late_label = id is not None and label is not None and not _has_values(x, key)
+        if not (is_late_label or x.keys() - {key}):
             raise ValueError(f"no features, nor both {key!r} and {self._arguments.label!r}")
-        else:
-            step.label(id, label)
-        monitor.label(id, label)
-        return None
+        event = None if is_late_label else x
+        probabilities, _ = serve(step, monitor, event, label, id, shown_time=now)
+        if probabilities is None:
+            return None
+        return {"line": self._line, key: id, **prediction(probabilities)}
 
     def _reject(self, rejects: list[dict[str, Any]]) -> None:
         append(self._folder.rejects, rejects)

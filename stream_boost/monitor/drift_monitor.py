@@ -1,12 +1,11 @@
 """The monitor's public face: checks what it is given, joins late labels, and buffers."""
 
 import json
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any
 
-import numpy as np
-
 from stream_boost import storage
+from stream_boost.estimators.parameters import names, whole
 from stream_boost.monitor.alarms import Alarm
 from stream_boost.monitor.outcomes import (
     NONE,
@@ -22,7 +21,6 @@ from stream_boost.serving.join import MAX_WAITING, DuplicateError, LabelJoin
 
 STATE_VERSION = 1
 _KIND = "DriftMonitor"
-_PREVIOUS: Any = object()  # stands for the label judged just before
 
 
 class DriftMonitor:
@@ -46,15 +44,11 @@ class DriftMonitor:
         *,
         period: int = 500,
         key: Any = None,
-        nominal_attributes: Iterable[Hashable] | None = None,
+        nominal_attributes: Collection[Hashable] | None = None,
         max_waiting: int = MAX_WAITING,
         on_snapshot: Callable[[Snapshot], Any] | None = None,
         on_alarm: Callable[[Alarm], Any] | None = None,
     ) -> None:
-        if not isinstance(period, int | np.integer) or period < 1:
-            raise ValueError(f"period must be an integer of at least 1; got {period!r}")
-        if isinstance(nominal_attributes, str):
-            raise TypeError(f"nominal_attributes must be a list; got {nominal_attributes!r}")
         try:
             key = json.loads(json.dumps(key, allow_nan=False))
         except (TypeError, ValueError):
@@ -62,10 +56,10 @@ class DriftMonitor:
         self.model = model
         self.on_snapshot = on_snapshot
         self.on_alarm = on_alarm
-        self.last_label: Any = None
-        self._nominal = frozenset(() if nominal_attributes is None else nominal_attributes)
+        self._last_label: Any = None
+        self._nominal = names("nominal_attributes", nominal_attributes)
         self._join: LabelJoin[Entry, Any] = LabelJoin(max_waiting)
-        self._recorder = Recorder(int(period), key, self._nominal)
+        self._recorder = Recorder(whole("period", period, 1), key, self._nominal)
         # Single events wait here until the recorder has work to do, and then go as arrays.
         self._scored: list[Entry] = []
         self._judged: list[Entry] = []
@@ -90,7 +84,7 @@ class DriftMonitor:
         self, x: Event, probabilities: Served, y: Any = None, *, id: Any = None, t: Any = None
     ) -> list[Snapshot]:
         """Take an event and what was predicted for it. With an `id`, its label may come later."""
-        entry = (dict(x), dict(probabilities), y, self.last_label)
+        entry = (dict(x), dict(probabilities), y, self._last_label)
         time = None if t is None else read_time(t)
         new_classes = self._check(entry[1], y)
         if id is not None:
@@ -105,7 +99,7 @@ class DriftMonitor:
                 self._join.finish(id)
             else:
                 self._join.add_event(id, entry)
-                entry = (entry[0], entry[1], early_label, self.last_label)
+                entry = (entry[0], entry[1], early_label, self._last_label)
         self._scored.append(entry)
         return self._accept(entry, new_classes, time)
 
@@ -122,20 +116,9 @@ class DriftMonitor:
             return []
         return self._accept((waiting[0], waiting[1], y, waiting[3]), new_classes, None)
 
-    def judge(
-        self, x: Event, probabilities: Served, y: Any, *, t: Any = None, last_label: Any = _PREVIOUS
-    ) -> list[Snapshot]:
-        """Take the label of an event observed earlier, from a caller that does its own join.
-
-        For a fair no-change baseline, pass the `last_label` that the monitor had at that time.
-        """
-        if y is None:
-            raise ValueError("a label cannot be missing; got None")
-        last_label = self.last_label if last_label is _PREVIOUS else last_label
-        hash(last_label)
-        entry = (dict(x), dict(probabilities), y, last_label)
-        time = None if t is None else read_time(t)
-        return self._accept(entry, self._check(entry[1], y), time)
+    def forget(self, id: Any) -> None:
+        """Drop whatever is held under `id`, so that it can name a new event."""
+        self._join.forget(id)
 
     def observe_many(
         self, X: Any, probabilities: Any, classes: Sequence[Any], y: Any = None, *, t: Any = None
@@ -158,8 +141,8 @@ class DriftMonitor:
         if size:
             outcomes, debuts = self._recorder.classes.read_matrix(matrix, classes, labels)
             codes = self._recorder.classes.codes
-            last = follow_labels(outcomes, codes.get(self.last_label, NONE))
-            self.last_label = None if last == NONE else list(codes)[last]
+            last = follow_labels(outcomes, codes.get(self._last_label, NONE))
+            self._last_label = None if last == NONE else list(codes)[last]
             self._recorder.add_rows(events, outcomes, times, debuts)
         return self._deliver()
 
@@ -188,7 +171,7 @@ class DriftMonitor:
                 "nominal_attributes": sorted(self._nominal, key=repr),
                 "max_waiting": self._join.max_waiting,
             },
-            "last_label": self.last_label,
+            "last_label": self._last_label,
             "join": self._join.to_state(lambda entry: [plain(entry[0], self._nominal), *entry[1:]]),
             "recorder": recorder.to_state(),
         }
@@ -205,7 +188,7 @@ class DriftMonitor:
                     f"reads up to version {STATE_VERSION}; upgrade stream_boost to open it"
                 )
             monitor = cls(model, **state["parameters"], **callbacks)
-            monitor.last_label = state["last_label"]
+            monitor._last_label = state["last_label"]
             monitor._join.load_state(state["join"], tuple)
             monitor._recorder.load_state(state["recorder"])
         except storage.ModelFileError:
@@ -241,7 +224,7 @@ class DriftMonitor:
             self._recorder.see_time(time)
         if entry[2] is not None:
             self._judged.append(entry)
-            self.last_label = entry[2]
+            self._last_label = entry[2]
         if len(self._scored) < self._room_for_events and len(self._judged) < self._room_for_labels:
             return []
         self._settle()

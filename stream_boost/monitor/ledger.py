@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from stream_boost.monitor.scorecard import UNIT, Tally
 from stream_boost.monitor.snapshot import tidy
+from stream_boost.monitor.tally import UNIT, Tally
 
 _MAX_UNCOUNTED = 16  # arrays of outcomes; counting many at once is quicker
 

@@ -10,26 +10,7 @@ MAX_FEATURES_SHOWN = 50
 _SCALE = 10_000  # four decimals
 _PLAIN = frozenset({int, bool, str, type(None)})
 
-_FIELDS = (
-    "key index row time events waiting status classes performance estimated_accuracy "
-    "frozen_accuracy totals features features_omitted predictions labels booster alarms active"
-)
-
 Snapshot = dict[str, Any]
-
-
-def check_snapshot(snapshot: Any) -> None:
-    """Raise ValueError unless `snapshot` has a version that we read, and all of its fields."""
-    if not isinstance(snapshot, dict) or type(snapshot.get("version")) is not int:
-        raise ValueError("not a stream_boost snapshot: it has no version")
-    if snapshot["version"] > SNAPSHOT_VERSION:
-        raise ValueError(
-            f"the snapshot has version {snapshot['version']}, and this stream_boost reads up to "
-            f"version {SNAPSHOT_VERSION}; upgrade stream_boost to read it"
-        )
-    absent = [field for field in _FIELDS.split() if field not in snapshot]
-    if absent:
-        raise ValueError(f"not a whole snapshot: it lacks {', '.join(absent)}")
 
 
 def shares(counts: np.ndarray | None) -> list[float] | None:

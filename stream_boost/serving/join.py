@@ -8,6 +8,7 @@ from itertools import repeat
 from typing import Any, Generic, TypeVar
 
 from stream_boost.encoding.values import interpret
+from stream_boost.estimators.parameters import whole
 
 MAX_WAITING = 100_000
 
@@ -49,11 +50,9 @@ class LabelJoin(Generic[Event, Label]):
     """
 
     def __init__(self, max_waiting: int = MAX_WAITING, max_wait: float | None = None) -> None:
-        if not isinstance(max_waiting, int) or max_waiting < 1:
-            raise ValueError(f"max_waiting must be an integer of at least 1; got {max_waiting!r}")
         if max_wait is not None and not max_wait >= 0:
             raise ValueError(f"max_wait must be at least 0 seconds, or None; got {max_wait!r}")
-        self.max_waiting = max_waiting
+        self.max_waiting = whole("max_waiting", max_waiting, 1)
         self.max_wait = max_wait
         self.expired_events = 0
         self.expired_labels = 0
@@ -111,6 +110,12 @@ class LabelJoin(Generic[Event, Label]):
         """Give up on a label that is waiting for its event."""
         del self._labels[identifier(id)]
         self.expired_labels += 1
+
+    def forget(self, id: Any) -> None:
+        """Drop whatever is held under `id`, so that it can be used again."""
+        id = identifier(id)
+        for held in (self._events, self._labels, self._finished):
+            held.pop(id, None)
 
     def to_state(self, pack: Callable[[Event], Any] = lambda event: event) -> dict[str, Any]:
         """Return the contents as plain data, given that labels and packed events are."""

@@ -190,7 +190,7 @@ def test_keys_start_from_saved_models(tmp_path):
     records, model = events(200), OnlineAdaBoostClassifier()
     for record in records:
         model.learn_one(features(record), record["label"])
-    path = tmp_path / "north.sbm"
+    path = tmp_path / "north.sb"
     model.save(path)
     warm, cold = plain_loop(records, lambda: loads(path.read_bytes())), plain_loop(records)
 

@@ -19,8 +19,8 @@ from pipelines import (
     retrain_on_windows,
     score_files,
 )
+from stream_boost.dashboard.snapshots import parse
 from stream_boost.estimators.blended import StreamBoostClassifier
-from stream_boost.monitor import check_snapshot
 from tests.beam.running import run
 from tests.beam.streams import events, plain_loop, with_late_labels
 
@@ -41,7 +41,7 @@ def test_score_files():
     assert len(read("scored-predictions-*")) == 625
 
     Path("events.jsonl").write_text('{"n": 7, "https": 1}\n{"n": 8, "https": [1]}\n')
-    score_files.main(["--model=scored-example.sbm", "--input=*ts.jsonl", "--id=n", "--output=own"])
+    score_files.main(["--model=scored-example.sb", "--input=*ts.jsonl", "--id=n", "--output=own"])
     assert [row["id"] for row in read("own-predictions-*")] == ["7"]
     assert [row["original"] for row in read("own-rejected-*")] == ['{"n": 8, "https": [1]}']
 
@@ -69,8 +69,7 @@ def test_retrain_on_windows():
 def test_monitor_drift():
     monitor_drift.main([])
     snapshots = read("snapshots.jsonl")
-    for snapshot in snapshots:
-        check_snapshot(snapshot)
+    assert {parse(json.dumps(each).encode()).key for each in snapshots} == {"north", "south"}
     alarms = {(each["key"], alarm["feature"]) for each in snapshots for alarm in each["alarms"]}
     assert ("south", "price") in alarms
     assert ("north", "price") not in alarms

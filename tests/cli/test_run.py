@@ -118,6 +118,20 @@ def test_a_model_from_csv_serves_and_learns_json(cli, tmp_path):
     assert (model.n_events, sorted(model.classes), len(model.features)) == (402, [0, 1], 2)
 
 
+def test_an_early_label_with_null_features_waits_for_its_event(cli):
+    lines = ['{"id": 1, "size": null, "label": "a"}\n', '{"id": 1, "size": 2}\n']
+    assert [answer["line"] for answer in run(cli, lines)] == [2]
+    model = load("state/model.sb")
+    assert (model.n_events, model.features) == (1, ["size"])
+
+
+def test_a_label_whose_event_never_comes_is_no_class(cli):
+    strays = [f'{{"id": {n}, "label": "stray {n}"}}\n' for n in range(1100)]
+    assert len(run(cli, [*strays, '{"size": 1, "label": "a"}\n'])) == 1
+    [snapshot] = read_jsonl(Path("state/snapshots.jsonl").read_text())
+    assert snapshot["classes"] == ["a"]
+
+
 def test_a_half_written_snapshot_does_not_spoil_the_next(cli, tmp_path):
     (tmp_path / "state").mkdir()
     (tmp_path / "state/snapshots.jsonl").write_text('{"version": 1, "ke')

@@ -102,7 +102,6 @@ BAD_CALLS = {
     "nan": lambda m: m.observe({}, {1: 0.5, 2: math.nan}, 1),
     "label cannot be missing; got nan": lambda m: m.observe({}, {2: 1.0}, math.nan),
     "label cannot be missing; got None": lambda m: m.label(1, None),
-    "cannot be missing": lambda m: m.judge({}, {}, None),
     "another type": lambda m: m.observe({}, {2: 1.0}, "1"),
     "unhashable": lambda m: m.observe({}, {2: 1.0}, [1]),
     "t must be": lambda m: m.observe({}, {2: 1.0}, 1, t="noon"),

@@ -1,6 +1,9 @@
 import pytest
 
+from stream_boost.estimators.online import OnlineAdaBoostClassifier
 from stream_boost.monitor import DriftMonitor
+from stream_boost.monitor.watched import serve
+from stream_boost.serving.step import ScoreThenLearn
 from tests.monitor.streams import eventful, named
 
 
@@ -52,21 +55,25 @@ def test_the_no_change_baseline_knows_only_the_labels_that_had_come():
     assert monitor.totals()["no_change_accuracy"] == 0  # it would be 0.9 with prompt labels
 
 
-def test_a_callers_own_join_gives_the_same_snapshots():
-    rows, delay = eventful().rows(), 730
-    ours, theirs, known = [], [], []
-    joining, told = DriftMonitor(on_snapshot=ours.append), DriftMonitor(on_snapshot=theirs.append)
+def test_labels_that_trail_their_events_still_raise_alarms_and_end_periods():
+    rows, delay, snapshots = eventful().rows(), 730, []
+    monitor = DriftMonitor(on_snapshot=snapshots.append)
     for row in range(len(rows) + delay):
         if row < len(rows):
-            known.append(told.last_label)
-            joining.observe(*rows[row][:2], id=row)
-            told.observe(*rows[row][:2])
+            monitor.observe(*rows[row][:2], id=row)
         if (due := row - delay) >= 0:
-            joining.label(due, rows[due][2])
-            told.judge(*rows[due], last_label=known[due])
-    assert joining.flush() == told.flush()
-    assert ours == theirs
-    assert sum(s["performance"]["labels"] for s in ours) == len(rows)
-    assert [s["events"] for s in ours[-3:]] == [500, 0, 0]
-    assert named(told.alarms) == [("feature", "x1"), ("missing", "x2"), ("concept", None)]
-    assert told.alarms[-1]["row"] == pytest.approx(4000 + delay, abs=200)
+            monitor.label(due, rows[due][2])
+    monitor.flush()
+    assert sum(s["performance"]["labels"] for s in snapshots) == len(rows)
+    assert [s["events"] for s in snapshots[-3:]] == [500, 0, 0]
+    assert named(monitor.alarms) == [("feature", "x1"), ("missing", "x2"), ("concept", None)]
+    assert monitor.alarms[-1]["row"] == pytest.approx(4000 + delay, abs=200)
+
+
+def test_an_id_that_the_step_has_let_go_names_a_new_event_for_the_monitor_too():
+    step, monitor = ScoreThenLearn(OnlineAdaBoostClassifier(), max_wait=10), DriftMonitor()
+    serve(step, monitor, {"x": 1}, None, id=7, time=0)  # no class is known, so no prediction
+    serve(step, monitor, {"x": 1}, "a", id=8, time=1)
+    serve(step, monitor, {"x": 1}, None, id=7, time=100)
+    serve(step, monitor, None, "a", id=7, time=101)
+    assert (monitor.rows, monitor.totals()["labels"], monitor.totals()["accuracy"]) == (3, 2, 0.5)

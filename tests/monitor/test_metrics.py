@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from stream_boost.monitor import DriftMonitor, Scorecard
+from stream_boost.monitor import DriftMonitor
 from tests.monitor.streams import CLASSES, feed, steady, watch
 
 
 def scored(probabilities, classes, labels):
-    scorecard = Scorecard()
-    scorecard.add_many(probabilities, classes, labels)
-    return scorecard.metrics()
+    monitor = DriftMonitor()
+    monitor.observe_many([{}] * len(labels), probabilities, classes, labels)
+    return monitor.totals()
 
 
 def test_two_class_metrics_agree_with_scikit_learn():

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from stream_boost import storage
+from stream_boost.dashboard.snapshots import parse
 from stream_boost.estimators.blended import StreamBoostClassifier
-from stream_boost.monitor import DriftMonitor, check_snapshot
+from stream_boost.monitor import DriftMonitor
 from tests.monitor.streams import eventful, feed, named
 from tests.monitor.write_fixtures import FIXTURES, SAVED_AT
 
@@ -91,8 +92,7 @@ def fields(value, path=""):
 def test_snapshots_keep_every_field_of_version_1():
     lines = (FIXTURES / "snapshots_v1.jsonl").read_text().splitlines()
     stored = [json.loads(line) for line in lines]
-    for snapshot in stored:
-        check_snapshot(snapshot)
+    assert {parse(line.encode()).version for line in lines} == {1}
     model = StreamBoostClassifier()
     monitor, fresh = DriftMonitor(model, period=1000), []
     for x, _, y in eventful().rows():
@@ -100,12 +100,3 @@ def test_snapshots_keep_every_field_of_version_1():
         model.learn_one(x, y)
     assert json.loads(json.dumps(fresh, allow_nan=False)) == fresh
     assert {field for field in fields(stored) if "importances" not in field} <= fields(fresh)
-
-
-@pytest.mark.parametrize(
-    ("snapshot", "message"),
-    [([], "no version"), ({"version": 2}, "upgrade"), ({"version": 1}, "row")],
-)
-def test_what_is_not_a_snapshot_that_we_read_is_refused(snapshot, message):
-    with pytest.raises(ValueError, match=message):
-        check_snapshot(snapshot)

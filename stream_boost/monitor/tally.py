@@ -1,18 +1,10 @@
 """Classification metrics in constant memory."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from stream_boost.monitor.outcomes import (
-    MAX_CLASSES,
-    NONE,
-    Classes,
-    as_list,
-    checked_matrix,
-    follow_labels,
-)
+from stream_boost.monitor.outcomes import MAX_CLASSES, NONE
 
 MAX_CONFUSION_CLASSES = 20
 CALIBRATION_BINS = 10
@@ -140,28 +132,6 @@ class Tally:
         found, mistaken = positives.cumsum(), negatives.cumsum()
         auc = (negatives * (found - positives / 2)).sum() / (found[-1] * mistaken[-1])
         return float(auc), float((positives * found / (found + mistaken)).sum() / found[-1])
-
-
-class Scorecard:
-    """Cumulative metrics of predictions whose labels are known, with no drift detection."""
-
-    def __init__(self) -> None:
-        self._classes = Classes()
-        self._tally = Tally()
-        self._last_label = NONE
-
-    def add_many(self, probabilities: Any, classes: Sequence[Any], y: Any) -> None:
-        """Count rows of probabilities, a column for each class. A row of zeros counts as wrong."""
-        labels, classes = as_list(y), as_list(classes)
-        matrix = checked_matrix(probabilities, len(labels), classes)
-        if labels:
-            outcomes, _ = self._classes.read_matrix(matrix, classes, labels)
-            self._last_label = follow_labels(outcomes, self._last_label)
-            self._tally.add(outcomes[outcomes["label"] != NONE])
-
-    def metrics(self) -> dict[str, Any]:
-        names = self._classes.names
-        return self._tally.metrics(names, self._tally.positive_class(names))
 
 
 def _ratio(part: float, whole: float) -> float | None:
