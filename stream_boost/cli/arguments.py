@@ -28,7 +28,7 @@ def parser() -> argparse.ArgumentParser:
         type=_within(0, MAX_DELAY),
         default=0,
         metavar="N",
-        help="labels come N rows late",
+        help="a row's label comes just before the Nth row after it",
     )
     add("--report", metavar="PAGE", help="write an HTML report")
     add("--snapshots", metavar="FILE", help="write the monitor's snapshots, for `dashboard`")
@@ -61,7 +61,7 @@ def parser() -> argparse.ArgumentParser:
     _value_spelling(add)
 
     add = command("dashboard", "serve a live page and /metrics from a file of snapshots")
-    add("snapshots", metavar="SNAPSHOTS")
+    add("snapshots", metavar="SNAPSHOTS", help="a file, a folder of them, or a quoted glob")
     add("--host", default="127.0.0.1", help="default: %(default)s")
     add("--port", type=_within(0, 65535), default=8050, help="default: %(default)s")
     return root

@@ -15,6 +15,6 @@ def main(arguments: Namespace) -> None:
         raise ValueError(
             'the dashboard is an extra; in the clone, run: pip install ".[dashboard]"'
         ) from None
-    if Path(arguments.snapshots).is_dir():
+    if Path(arguments.snapshots, "snapshots.jsonl").is_file():  # `run` keeps other files beside it
         raise ValueError(f"{arguments.snapshots} is a folder; name the snapshots.jsonl in it")
     serve(arguments.snapshots, host=arguments.host, port=arguments.port)

@@ -41,12 +41,12 @@ def _evaluate(arguments: Namespace, spool: IO[bytes] | None) -> dict[str, Any]:
             model if spool else None,
             period=PERIOD,
             nominal_attributes=model.nominal_attributes,
-            max_waiting=arguments.delay + 1,
+            max_waiting=max(arguments.delay, 1),
             on_alarm=alarms.append,
         )
         start = time.perf_counter()
         with with_progress(rows) as batches:
-            if arguments.delay:
+            if arguments.delay > 1:  # a delay of 1 has each label learned before the next row
                 snapshots = replay_late(batches, model, monitor, arguments.delay)
             elif spool:
                 snapshots = replay(by_period(batches, PERIOD), model, monitor)

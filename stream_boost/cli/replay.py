@@ -30,8 +30,8 @@ def replay(
 def replay_late(
     batches: Iterable[Batch], model: StreamClassifier, monitor: DriftMonitor, delay: int
 ) -> Iterator[Snapshot]:
-    """Learn each label after `delay` more rows are scored. Yield the monitor's snapshots."""
-    step = ScoreThenLearn(model, max_waiting=delay + 1, judge_as_served=True)
+    """Learn row i's label just before row i + `delay` is scored. Yield the monitor's snapshots."""
+    step = ScoreThenLearn(model, max_waiting=delay, judge_as_served=True)
     on_their_way: collections.deque[tuple[int, Any]] = collections.deque()
 
     def deliver() -> list[Snapshot]:
@@ -46,7 +46,7 @@ def replay_late(
             id = None if label is None else line
             yield from monitor.observe(x, step.event(x, id=id) or {}, id=id)
             on_their_way.append((line, label))
-            if len(on_their_way) > delay:
+            if len(on_their_way) == delay:
                 yield from deliver()
     while on_their_way:
         yield from deliver()

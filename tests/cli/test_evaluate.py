@@ -4,6 +4,7 @@ import re
 import sys
 
 import pytest
+from river.stream import simulate_qa
 
 from stream_boost.estimators.blended import StreamBoostClassifier
 from stream_boost.estimators.online import OnlineAdaBoostClassifier
@@ -18,22 +19,24 @@ def evaluate(cli, *arguments, **options):
 
 
 def plain_loop(model, events, delay=0):
-    """Return the accuracy of the model and of the no-change baseline."""
+    """Return the accuracy of the model and of the no-change baseline, in river's order."""
     served, right, unchanged, last = [], 0, 0, None
-    for row, (x, y) in enumerate(events):
-        probabilities, scores = model.serve_one(x)
-        served.append(scores)
-        if y is not None:
-            right += max(probabilities, key=probabilities.get, default=None) == y
-            unchanged += last == y
-        if row >= delay and events[row - delay][1] is not None:
-            late, last = events[row - delay]
-            model.learn_one(late, last, served=served[row - delay] if delay else None)
+    for row, x, *_ in simulate_qa(events, moment=None, delay=delay):
+        y = events[row][1]
+        if row == len(served):
+            probabilities, scores = model.serve_one(x)
+            served.append(scores)
+            if y is not None:
+                right += max(probabilities, key=probabilities.get, default=None) == y
+                unchanged += last == y
+        elif y is not None:
+            model.learn_one(x, y, served=served[row] if delay > 1 else None)
+            last = y
     labels = sum(y is not None for _, y in events)
     return pytest.approx((right / labels, unchanged / labels), abs=1e-5)
 
 
-@pytest.mark.parametrize("delay", [0, 1, 50])
+@pytest.mark.parametrize("delay", [0, 1, 2, 50])
 @pytest.mark.parametrize(
     ("options", "kind"),
     [

@@ -59,5 +59,19 @@ def test_a_missing_extra_gives_the_command_that_installs_it(cli, monkeypatch):
     assert 'pip install ".[dashboard]"' in cli("dashboard", "snapshots.jsonl", status=1).err
 
 
+def test_the_dashboard_takes_a_folder_of_shards_but_not_a_state_folder(cli, tmp_path, monkeypatch):
+    served = []
+    monkeypatch.setattr("stream_boost.dashboard.server.serve", lambda at, **_: served.append(at))
+    cli("dashboard", ".")
+    (tmp_path / "snapshots.jsonl").touch()
+    assert "name the snapshots.jsonl" in cli("dashboard", ".", status=1).err
+    assert served == ["."]
+
+
+def test_a_damaged_model_is_named_once(cli, tmp_path):
+    (tmp_path / "bad.sb").write_text("not a model")
+    assert cli("score", "bad.sb", "-", status=1).err.count("bad.sb") == 1
+
+
 def test_terminal_codes_in_a_name_are_not_printed(cli):
     assert "\x1b" not in cli("evaluate", "\x1b[2J.csv", "--label", "y", status=1).err
