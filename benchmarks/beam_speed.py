@@ -4,15 +4,14 @@
     python -m benchmarks.beam_speed --keys 10000    (several minutes)
 
 Events have ten numeric features, a key, an id, a time and a label. A pipeline's time is from
-building it to its end, in CPU seconds of the whole process. The runner's state cache is off, for us
-and for the peers: it spends milliseconds weighing each value, which hides all else with many keys.
+building it to its end. The runner's state cache is off, for us and for the peers: it spends
+milliseconds weighing each value, which hides all else with many keys.
 """
 
 import argparse
 import functools
 import logging
 import tempfile
-import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -27,6 +26,7 @@ from apache_beam.runners.portability.fn_api_runner import worker_handlers
 from apache_beam.transforms.userstate import ReadModifyWriteStateSpec
 from river import ensemble, tree
 
+from benchmarks.common import print_table, seconds
 from stream_boost import StreamBoostClassifier
 from stream_boost.beam import Score, ScoreAndLearn, TrainOnWindows
 from stream_boost.estimators.warmup import warm_up
@@ -106,15 +106,18 @@ class DoNothing(ModelHandler):
 
 def pipeline_rate(transform: beam.PTransform, bundle: int | None = None) -> tuple[float, int]:
     """Return events a second, and the most bytes of state that a key had."""
-    start = time.process_time()
     pipeline = beam.Pipeline("FnApiRunner", argv=[])
     if bundle is None:
         source = beam.Create([0]) | beam.FlatMap(read_records, len(RECORDS))
     else:
         source = beam.Impulse() | beam.ParDo(Bundles(bundle))
-    pipeline | "Source" >> source | "Measured" >> transform
-    result = pipeline.run()
-    rate = len(RECORDS) / (time.process_time() - start)
+
+    def build_and_run() -> None:
+        with pipeline:
+            pipeline | "Source" >> source | "Measured" >> transform
+
+    rate = len(RECORDS) / seconds(build_and_run)
+    result = pipeline.result
     sizes = result.metrics().query(MetricsFilter().with_name("state_bytes"))["distributions"]
     return rate, max((each.result.max for each in sizes), default=0)
 
@@ -124,30 +127,32 @@ def loop_rate() -> float:
     by_key = defaultdict(list)
     for record in RECORDS:
         by_key[record["key"]].append((features(record), record["label"]))
-    start = time.process_time()
-    for events in by_key.values():
-        model = StreamBoostClassifier()
-        for x, y in events:
-            model.predict_proba_one(x)
-            model.learn_one(x, y)
-    return len(RECORDS) / (time.process_time() - start)
 
+    def loop() -> None:
+        for events in by_key.values():
+            model = StreamBoostClassifier()
+            for x, y in events:
+                model.predict_proba_one(x)
+                model.learn_one(x, y)
 
-def table(title: str, *columns: str) -> None:
-    print(f"\n{title}\n\n| {' | '.join(columns)} |\n|{'---|' * len(columns)}")
+    return len(RECORDS) / seconds(loop)
 
 
 def learning(model: str, peer: str, peer_rate: Callable[[], float], args: Any) -> None:
-    columns = ("Bounded", "Ratio", "Unbounded", "Ratio", "State a key, at most")
-    table(f"ScoreAndLearn({model!r}), in events a second", "Keys", peer, *columns)
-    for keys in args.keys:
+    learn = functools.partial(ScoreAndLearn, model, publish_every=args.publish_every or None)
+
+    def row(keys: int) -> list[str]:
         generate(args.events, keys)
         baseline = peer_rate()
-        learn = functools.partial(ScoreAndLearn, model, publish_every=args.publish_every or None)
         bounded, _ = pipeline_rate(learn(**FIELDS))
         live, size = pipeline_rate(learn(**FIELDS), BUNDLE)
-        rates = " | ".join(f"{rate:,.0f} | {rate / baseline:.2f}" for rate in (bounded, live))
-        print(f"| {keys:,} | {baseline:,.0f} | {rates} | {size / 1000:,.1f} kB |", flush=True)
+        cells = [f"{keys:,}", f"{baseline:,.0f}"]
+        for rate in (bounded, live):
+            cells += [f"{rate:,.0f}", f"{rate / baseline:.2f}"]
+        return [*cells, f"{size / 1000:,.1f} kB"]
+
+    header = ["Keys", peer, "Bounded", "Ratio", "Unbounded", "Ratio", "State a key, at most"]
+    print_table(f"ScoreAndLearn({model!r}), in events a second", header, map(row, args.keys))
 
 
 def hand_made_rate() -> float:
@@ -165,12 +170,12 @@ def scoring(count: int) -> None:
         model.save(Path(folder, "model"))
         nothing, _ = pipeline_rate(RunInference(DoNothing()))
         score, _ = pipeline_rate(Score(Path(folder, "model"), **FIELDS))
-    table("Scoring with the default model", "Do-nothing RunInference", "Score", "Ratio")
-    print(f"| {nothing:,.0f} | {score:,.0f} | {score / nothing:.2f} |")
+    row = [f"{nothing:,.0f}", f"{score:,.0f}", f"{score / nothing:.2f}"]
+    header = ["Do-nothing RunInference", "Score", "Ratio"]
+    print_table("Scoring with the default model", header, [row])
 
 
-def others(count: int) -> None:
-    table("Other uses, with one key", "Use", "Events a second")
+def others(count: int) -> Iterator[list[str]]:
     span = count / 1000
     for name, events, transform, bundle in (
         ("ScoreAndLearn with a monitor", count, ScoreAndLearn(**FIELDS, monitor=True), None),
@@ -178,7 +183,7 @@ def others(count: int) -> None:
         ("TrainOnWindows, four deep", count, TrainOnWindows(span / 5, span / 20, **FIELDS), None),
     ):
         generate(events, keys=1)
-        print(f"| {name} | {pipeline_rate(transform, bundle)[0]:,.0f} |", flush=True)
+        yield [name, f"{pipeline_rate(transform, bundle)[0]:,.0f}"]
 
 
 def main() -> None:
@@ -196,7 +201,7 @@ def main() -> None:
     learning("blended", "Plain loop", loop_rate, args)
     learning("online", "Hand-made DoFn", hand_made_rate, args)
     scoring(args.events)
-    others(args.events)
+    print_table("Other uses, with one key", ["Use", "Events a second"], others(args.events))
 
 
 if __name__ == "__main__":

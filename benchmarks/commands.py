@@ -1,7 +1,7 @@
 """Time the commands on generated files, beside the model doing the same work on data in memory.
 
 Run as `python -m benchmarks.commands`. Commands run in this process, after a first run that loads
-the kernels, and are timed in processor seconds. The last table adds Python's start, by the clock.
+the kernels. The last table adds Python's start.
 """
 
 import contextlib
@@ -9,8 +9,7 @@ import json
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +17,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+from benchmarks.common import print_table, seconds
 from stream_boost import StreamBoostClassifier, load
 from stream_boost.cli import main as stream_boost
 
@@ -37,12 +37,6 @@ def generate(rows: int, features: int) -> tuple[pa.Table, list[int]]:
     return table, (score + random.normal(0, 0.3, rows) > 0).astype(int).tolist()
 
 
-def seconds(work: Callable[[], object]) -> float:
-    start = time.process_time()
-    work()
-    return time.process_time() - start
-
-
 def command(*arguments: str) -> float:
     with (
         Path("events.jsonl").open() as sys.stdin,
@@ -50,10 +44,9 @@ def command(*arguments: str) -> float:
         contextlib.redirect_stdout(out),
         contextlib.redirect_stderr(out),
     ):
-        start = time.process_time()
-        status = stream_boost(arguments)
-        elapsed = time.process_time() - start
-    if status:
+        statuses = []
+        elapsed = seconds(lambda: statuses.append(stream_boost(arguments)))
+    if any(statuses):
         raise RuntimeError(Path("out").read_text()[-500:])
     return elapsed
 
@@ -89,25 +82,26 @@ def compare(rows: int, features: int) -> Iterator[tuple[str, float, str, float]]
     yield "run", command("run", "--state", tempfile.mkdtemp(dir=".")), "loop over dicts", alone
 
 
+def comparisons() -> Iterator[list[object]]:
+    for rows, features in SHAPES:
+        for name, taken, method, alone in compare(rows, features):
+            ours, theirs = (f"{time / rows * 1e6:.1f}" for time in (taken, alone))
+            yield [f"{rows:,}", features, name, ours, method, theirs, f"{taken / alone:.2f}"]
+
+
+def whole_process(arguments: str) -> list[str]:
+    line = [sys.executable, "-m", "stream_boost", *arguments.split()]
+    return [f"stream-boost {arguments}", f"{seconds(lambda: subprocess.check_output(line)):.2f}"]
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         list(compare(600, 10))
-        print("| Rows | Features | Command | µs a row | Model alone | µs a row | Ratio |")
-        print("|---:|---:|---|---:|---|---:|---:|")
-        for rows, features in SHAPES:
-            for name, taken, method, alone in compare(rows, features):
-                print(
-                    f"| {rows:,} | {features} | {name} | {taken / rows * 1e6:.1f} | {method} "
-                    f"| {alone / rows * 1e6:.1f} | {taken / alone:.2f} |",
-                    flush=True,
-                )
-
+        header = ["Rows", "Features", "Command", "µs a row", "Model alone", "µs a row", "Ratio"]
+        print_table("Commands beside the model alone", header, comparisons())
         Path("tiny.csv").write_text("x,label\n1,a\n2,b\n")
-        print("\n| Whole process | Seconds |\n|---|---:|")
-        for arguments in (["--help"], ["evaluate", "tiny.csv", "--label", "label"]):
-            start = time.perf_counter()
-            subprocess.check_output([sys.executable, "-m", "stream_boost", *arguments])
-            print(f"| stream-boost {' '.join(arguments)} | {time.perf_counter() - start:.2f} |")
+        starts = map(whole_process, ["--help", "evaluate tiny.csv --label label"])
+        print_table("Starting a command", ["Whole process", "Seconds"], starts)
 
 
 if __name__ == "__main__":

@@ -2,10 +2,7 @@
 
 import json
 import random
-import statistics
 import tempfile
-import time
-from collections.abc import Callable
 from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
@@ -13,6 +10,7 @@ from typing import Any
 import msgspec
 from prometheus_client import CollectorRegistry, generate_latest
 
+from benchmarks.common import print_table, seconds
 from stream_boost import DriftMonitor, StreamBoostClassifier
 from stream_boost.dashboard.follow import Follower
 from stream_boost.dashboard.metrics import SnapshotCollector
@@ -42,15 +40,6 @@ def write_run(path: Path, snapshots: list[dict[str, Any]], length: int) -> None:
             file.write(msgspec.json.encode(snapshot | numbers) + b"\n")
 
 
-def seconds(work: Callable[[], Any], repeats: int = 1) -> float:
-    durations = []
-    for _ in range(repeats):
-        start = time.process_time()
-        work()
-        durations.append(time.process_time() - start)
-    return statistics.median(durations)
-
-
 def measure(path: Path) -> dict[str, str]:
     with path.open("rb") as file:
         parsing = seconds(lambda: all(map(json.loads, file)))
@@ -74,12 +63,11 @@ def main() -> None:
     snapshots = real_snapshots()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "snapshots.jsonl")
+        runs = []
         for length in LENGTHS:
             write_run(path, snapshots, length)
-            figures = {"Snapshots": f"{length:,}"} | measure(path)
-            if length == LENGTHS[0]:
-                print("|", " | ".join(figures), "|\n" + "|---:" * len(figures) + "|")
-            print("|", " | ".join(figures.values()), "|")
+            runs.append({"Snapshots": f"{length:,}"} | measure(path))
+    print_table("The dashboard", list(runs[0]), (list(figures.values()) for figures in runs))
 
 
 if __name__ == "__main__":

@@ -1,12 +1,11 @@
 """The monitor's false alarms, delays and cost, beside river's drift detectors.
 
-Run `python -m benchmarks.drift [FOLDER] [--seeds N]`. FOLDER holds streams as `NAME.csv.gz`, with
+Run `python -m benchmarks.drift [FOLDER] [--seeds N]`. FOLDER holds streams as CSV files, with
 the label in the column `label`.
 """
 
 import argparse
 import statistics
-import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -14,10 +13,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.csv
 from river import drift
 from river.datasets import synth
 
+from benchmarks.common import print_table, read_streams, seconds
 from stream_boost.estimators.blended import StreamBoostClassifier
 from stream_boost.estimators.warmup import warm_up
 from stream_boost.monitor import DriftMonitor
@@ -79,10 +78,15 @@ def agrawal(seed: int) -> Stream:
     )
 
 
-def read(path: Path) -> Stream:
-    table = pyarrow.csv.read_csv(path)
-    changes = tuple(concept_starts()) if "abrupt" in path.name else ()
-    return Stream(table.drop_columns("label"), table["label"].to_pylist(), changes)
+def recorded(folder: Path) -> dict[str, Stream]:
+    return {
+        name: Stream(
+            pa.Table.from_pandas(X, preserve_index=False),
+            y,
+            tuple(concept_starts()) if name.endswith("abrupt") else (),
+        )
+        for name, X, y in read_streams(folder)
+    }
 
 
 def replay(stream: Stream) -> tuple[list[dict[str, Any]], list[bool]]:
@@ -123,7 +127,7 @@ def false_alarms(seeds: int) -> Iterator[list[Any]]:
     yield ["KSWIN", "one feature", f"{KSWIN_EVENTS:,}", f"{rate:.1f}"]
 
 
-def delays(seeds: int, folder: Path | None) -> Iterator[list[Any]]:
+def delays(seeds: int, files: dict[str, Stream]) -> Iterator[list[Any]]:
     yield ["Change", "Detector", "Found in time", "Median delay", "Longest", "Other alarms a run"]
     short, long = range(4 * seeds), range(seeds)
     scenarios = [
@@ -132,8 +136,7 @@ def delays(seeds: int, folder: Path | None) -> Iterator[list[Any]]:
         ("SEA", 5000, map(sea, long)),
         ("Agrawal", 5000, map(agrawal, long)),
     ]
-    for path in sorted(folder.glob("*abrupt.csv.gz")) if folder else ():
-        scenarios.append((path.name.partition(".")[0], 5000, iter([read(path)])))
+    scenarios += [(name, 5000, iter([each])) for name, each in files.items() if each.changes]
     for title, limit, streams in scenarios:
         for name, runs in alarm_rows(streams, "x7" if "x7" in title else None).items():
             yield [f"{title}, within {limit:,}", name, *timeliness(runs, limit)]
@@ -176,16 +179,16 @@ def timeliness(runs: Runs, limit: int) -> list[str]:
     ]
 
 
-def real_streams(paths: list[Path]) -> Iterator[list[Any]]:
+def real_streams(files: dict[str, Stream]) -> Iterator[list[Any]]:
     yield ["Stream", "Events", "DriftMonitor, all kinds", "Of them concept", "ADWIN", "DDM"]
-    for path in paths:
-        alarms, mistakes = replay(read(path))
+    for title, stream in files.items():
+        alarms, mistakes = replay(stream)
         concept = sum(alarm["kind"] == "concept" for alarm in alarms)
         peers = [len(detections(name, mistakes)) for name in ("ADWIN", "DDM")]
-        yield [path.name.partition(".")[0], f"{len(mistakes):,}", len(alarms), concept, *peers]
+        yield [title, f"{len(mistakes):,}", len(alarms), concept, *peers]
 
 
-def overhead(paths: list[Path]) -> Iterator[list[Any]]:
+def overhead(files: dict[str, Stream]) -> Iterator[list[Any]]:
     yield [
         "Stream",
         "Loop, µs",
@@ -196,8 +199,7 @@ def overhead(paths: list[Path]) -> Iterator[list[Any]]:
         "Adds",
     ]
     streams = {f"{n} features": noisy_plane(0, TIMED_EVENTS, n_features=n) for n in (5, 20)}
-    streams |= {path.name.partition(".")[0]: read(path) for path in paths}
-    for name, stream in streams.items():
+    for name, stream in (streams | files).items():
         events, labels = stream.events[:TIMED_EVENTS], stream.labels[:TIMED_EVENTS]
         row = [name]
         for run, data in ((loop, events.to_pylist()), (frames, events)):
@@ -212,9 +214,7 @@ def overhead(paths: list[Path]) -> Iterator[list[Any]]:
 def microseconds(run: Callable[..., None], events: Any, labels: list[Any], watched: bool) -> float:
     model = StreamBoostClassifier()
     monitor = DriftMonitor(model) if watched else None
-    start = time.process_time()
-    run(model, monitor, events, labels)
-    return (time.process_time() - start) / len(labels) * 1e6
+    return seconds(lambda: run(model, monitor, events, labels)) / len(labels) * 1e6
 
 
 def loop(model: Any, monitor: DriftMonitor | None, events: list[Any], labels: list[Any]) -> None:
@@ -234,10 +234,7 @@ def frames(model: Any, monitor: DriftMonitor | None, events: pa.Table, labels: l
 
 
 def show(title: str, rows: Iterator[list[Any]]) -> None:
-    header = next(rows)
-    print(f"\n### {title}\n\n| {' | '.join(header)} |\n{'|---' * len(header)}|")
-    for row in rows:
-        print(f"| {' | '.join(map(str, row))} |", flush=True)
+    print_table(title, next(rows), rows)
 
 
 def main() -> None:
@@ -245,14 +242,14 @@ def main() -> None:
     parser.add_argument("folder", nargs="?", type=Path)
     parser.add_argument("--seeds", type=int, default=5, help="short streams get four times as many")
     arguments = parser.parse_args()
-    paths = sorted(arguments.folder.glob("*.csv.gz")) if arguments.folder else []
+    files = recorded(arguments.folder) if arguments.folder else {}
 
     warm_up()
     show("Steady streams", false_alarms(arguments.seeds))
-    show("Known changes", delays(arguments.seeds, arguments.folder))
-    if paths:
-        show("Alarms on each stream; ADWIN and DDM watch only the errors", real_streams(paths))
-    timed = [path for path in paths if path.name.startswith(("electricity", "nycflights"))]
+    show("Known changes", delays(arguments.seeds, files))
+    if files:
+        show("Alarms on each stream; ADWIN and DDM watch only the errors", real_streams(files))
+    timed = {name: files[name] for name in files if name.startswith(("electricity", "nycflights"))}
     show("Time an event, with the default model", overhead(timed))
 
 
