@@ -68,7 +68,7 @@ def test_score_refuses_a_file_with_no_feature(cli, trained, stdin):
 
 
 def test_text_stays_text_in_a_spreadsheet(cli):
-    rows = "a,=id,y\n" + "1,@SUM(A1),=1+1\n-2,-2+3,-1\n" * 30
+    rows = "a,=id,y\n" + "1,@SUM(A1),=1+1\n-2,-2+3,-1\n" * 300
     cli("train", "-", "--label", "y", "--ignore", "=id", "-o", "m.sb", stdin=rows)
     first, second, *_ = table(cli("score", "m.sb", "-", "--keep", "=id", stdin=rows).out)
     assert (first["'=id"], first["prediction"]) == ("'@SUM(A1)", "'=1+1")
