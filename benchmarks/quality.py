@@ -20,21 +20,21 @@ def codes(stream: Stream) -> np.ndarray:
     return pd.factorize(pd.Series(stream.y))[0]
 
 
-def probabilities(model: Any, stream: Stream, delay: int = 0, served: bool = False) -> np.ndarray:
-    """By class in order of first appearance. A label is learned `delay` events after its own."""
-    if not delay and hasattr(model, "predict_learn_many"):
+def probabilities(model: Any, stream: Stream, delay: int = 1, served: bool = False) -> np.ndarray:
+    """By class in order of first appearance. A delay counts as in river, where 1 is none."""
+    if delay == 1 and hasattr(model, "predict_learn_many"):
         return model.predict_learn_many(stream.X, stream.y)
     events, classes, rows, opinions = stream.events(), list(dict.fromkeys(stream.y)), [], []
     for row, (x, _) in enumerate(events):
         answer, opinion = model.serve_one(x) if served else (model.predict_proba_one(x), None)
         rows.append([answer.get(label, 0.0) for label in classes])
         opinions.append({"served": opinion} if served else {})
-        if row >= delay:
-            model.learn_one(*events[row - delay], **opinions[row - delay])
+        if (due := row + 1 - delay) >= 0:
+            model.learn_one(*events[due], **opinions[due])
     return np.array(rows)
 
 
-def arf(stream: Stream, delay: int = 0) -> np.ndarray:
+def arf(stream: Stream, delay: int = 1) -> np.ndarray:
     spared = for_river(stream)
     return probabilities(RIVER["river ARF"](spared.categorical), spared, delay)
 
@@ -93,7 +93,7 @@ def late_row(stream: Stream, delay: int) -> list[str]:
     runs = [
         probabilities(StreamBoostClassifier(), stream, delay, served) for served in (False, True)
     ]
-    figures = [100 * np.sum(y[delay + 1 :] == y[: -delay - 1]) / len(y)]
+    figures = [100 * np.sum(y[delay:] == y[:-delay]) / len(y)]
     figures += [accuracy(said, y) for said in (*runs, arf(stream, delay))]
     return [stream.name, *(f"{figure:.2f}" for figure in figures)]
 

@@ -99,6 +99,7 @@ LARGEST_DEVIATION = 4.0  # standard deviations
 OPINION_FLOOR = 1e-4  # no member may rule a class out alone
 BLEND_DOUBT = 0.05  # the variance of a weight at the start: early learning against early noise
 BLEND_WANDER = 3e-6  # added to it at each event: following drift against steadiness
+LARGEST_BLEND_STEP = 2.0  # in the log-odds of the event at hand: quick turns against overshooting
 OFFSET_RATE = 0.005  # of the classes' offsets
 NOISE_MEMORY = 2000  # events, or the longest window if that is shorter
 NOISE_EVIDENCE = 30.0  # damps the first steps of the noise share

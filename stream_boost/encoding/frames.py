@@ -40,6 +40,8 @@ def frame_events(X: Any) -> list[dict[Any, Any]]:
 
 
 def to_list(values: Any) -> list[Any]:
+    if len(getattr(values, "shape", ())) > 1:
+        raise ValueError(f"expected one value for each row; got a table of shape {values.shape}")
     series = nw.from_native(values, series_only=True, pass_through=True)
     return series.to_list() if isinstance(series, nw.Series) else list(values)
 
@@ -69,7 +71,11 @@ def _wrap(X: Any) -> nw.DataFrame[Any]:
 
 
 def _values(series: Any, nominal: bool) -> np.ndarray | list[Any]:
-    dtype = series.dtype
+    dtype, native = series.dtype, series.to_native()
+    if hasattr(native, "sparse"):  # what a sparse column leaves out is absent, as it is from a dict
+        values = np.full(len(native), np.nan, float if native.dtype.kind in "fiub" else object)
+        values[native.array.sp_index.indices] = native.array.sp_values
+        return values
     is_number = dtype.is_float() or dtype.is_integer()
     if not nominal and (is_number or dtype in (nw.Boolean, nw.Datetime, nw.Duration)):
         numbers = series.to_numpy()

@@ -61,11 +61,11 @@ def read_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     """The sorted classes, and each row's place among them."""
     if y is None:
         raise ValueError("AdaBoostClassifier requires y to be passed, but the target y is None")
-    y = column_or_1d(y, warn=True)
+    given, y = y, column_or_1d(y, warn=True)
     if len(y) != n_rows:
         raise ValueError(f"X and y have inconsistent numbers of samples: {n_rows} and {len(y)}")
-    if y.dtype == object:
-        Labels().codes_of(y.tolist())  # names a missing or a doubled label
+    if y.dtype.kind in "OU":  # as given, since numpy spells the NaN or the 1 in a list as text
+        Labels().codes_of(np.asarray(given, object).ravel().tolist())
     check_classification_targets(check_array(y, dtype=None, ensure_2d=False, input_name="y"))
     classes = np.unique(y)
     if len(classes) > MAX_CLASSES:

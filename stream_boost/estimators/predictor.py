@@ -51,6 +51,12 @@ class Predictor(Saveable):
         with self._lock:
             return list(self._engine.vocabulary.features)
 
+    def categories(self, feature: Hashable) -> list[str]:
+        """Those that the model knows for a feature."""
+        with self._lock:
+            known = self._engine.vocabulary.features.get(feature)
+            return list(known.codes) if known else []
+
     @property
     def feature_importances(self) -> dict[Hashable, float]:
         """Each feature's share of what the trees now know, the largest first."""

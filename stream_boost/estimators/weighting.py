@@ -1,5 +1,6 @@
 """Sample weights and class weights on a stream, where no total is ever known."""
 
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -30,10 +31,13 @@ class Weighting:
         """An event's full weight, and that relative to the recent mean."""
         self.is_idle = self.is_idle and weight == 1
         weight *= self._balance(code, n_events) if self._balanced else self._by_label.get(label, 1)
-        share = 1 / min(n_events + 1, tuning.WEIGHT_MEMORY)
-        if weight != self._mean:
-            self._mean = (1 - share) * self._mean + share * weight or weight
-        return weight or 5e-324, weight / self._mean if weight else 0.0
+        weight = max(weight, sys.float_info.min)
+        # One freak weight must not make all that follow look like nothing.
+        capped = min(weight, tuning.WEIGHT_MEMORY * self._mean) if n_events else weight
+        if capped != self._mean:
+            share = 1 / min(n_events + 1, tuning.WEIGHT_MEMORY)
+            self._mean = (1 - share) * self._mean + share * capped
+        return weight, capped / self._mean
 
     def to_state(self) -> State:
         return {"mean": self._mean, "class_counts": self._class_counts, "is_idle": self.is_idle}

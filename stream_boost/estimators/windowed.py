@@ -98,7 +98,7 @@ class WindowedAdaBoostClassifier(StreamClassifier):
             settings,
             self.refresh_rates or (0.0,),
             None if half_life is None else parameters.positive("half_life", half_life),
-            min(size, tuning.WINDOWS[0].first_fit),
+            min(size, 2),
             self.max_age,
         )
         recipe = plans.Recipe((plan,), stacked=bool(self.refresh_rates))

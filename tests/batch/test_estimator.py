@@ -156,6 +156,12 @@ def test_numbers_can_be_declared_categories(rng):
     assert AdaBoostClassifier(n_estimators=1).fit(codes, y).score(codes, y) < 0.7
 
 
+@pytest.mark.parametrize("odd", ["", None, np.nan, 1])
+def test_a_missing_or_doubled_label_is_refused(odd):
+    with pytest.raises(ValueError, match=r"missing|two types"):
+        AdaBoostClassifier().fit([[0], [1], [2]], ["1", odd, "b"])
+
+
 def test_early_stopping_ends_an_overfit():
     X, y = make_classification(3000, flip_y=0.3, random_state=0)
     options = {"algorithm": "real", "max_depth": 3, "n_estimators": 300}

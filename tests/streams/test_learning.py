@@ -57,6 +57,39 @@ def test_balanced_class_weights_find_the_rare_class(Model):
     assert recall(Model(class_weight="balanced")) > 0.55 > 0.2 > recall(Model())
 
 
+@each_model
+@pytest.mark.parametrize("class_weight", ["balanced", {True: 100}])
+@pytest.mark.parametrize("seed", range(4))
+def test_heavy_class_weights_never_turn_the_model_around(Model, class_weight, seed):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(rng.normal(size=(8000, 2)))
+    y = (X[0].to_numpy() > 2.3) != (rng.random(8000) < 0.002 * (seed % 2))
+    model = Model(class_weight=class_weight)
+    said = model.predict_learn_many(X, y)[:, model.classes.index(True)] > 0.5
+    assert (said == y)[2000:].reshape(6, -1).mean(axis=1).min() > 0.8
+    assert said[2000:][X[0][2000:] > 2.4].mean() > 0.85
+
+
+@each_model
+@pytest.mark.parametrize("weight", [50, 1e4, 1e12])
+def test_one_heavy_wrong_label_does_no_lasting_harm(Model, weight):
+    model, values = Model(), np.random.default_rng(0).normal(size=5000).tolist()
+    events = [({"a": a}, a > 0) for a in values]
+    run(model, events[:1000])
+    model.learn_one({"a": 2.0}, False, w=weight)
+    right = hits(model, events[1000:])
+    assert right[-1000:].mean() > 0.95
+    assert weight > 50 or right[:1000].mean() > 0.9
+
+
+@each_model
+def test_labels_that_take_turns_do_not_hide_a_plain_feature(Model):
+    model = Model()
+    for turn in range(150):
+        run(model, [({"a": 1}, "p"), ({"a": -2}, "q")])
+        assert turn < 25 or model.predict_many([{"a": 1}, {"a": -2}]) == ["p", "q"]
+
+
 def test_the_default_ranks_rare_events():
     ratios = []
     for seed in range(5):

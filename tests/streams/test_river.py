@@ -53,6 +53,17 @@ def test_behind_a_bag_of_words(Model):
     assert np.mean(right[-500:]) > 0.95
 
 
+@each_model
+def test_a_bag_of_words_in_batches_equals_the_loop(Model):
+    labels = (np.random.default_rng(0).random(400) < 0.5).tolist()
+    texts = pd.Series(["good day" if label else "bad day" for label in labels])
+    one, many = (feature_extraction.BagOfWords() | Model() for _ in range(2))
+    run(one, zip(texts, labels, strict=True))
+    many.learn_many(texts, pd.Series(labels))
+    assert many[-1].to_bytes() == one[-1].to_bytes()
+    assert one.predict_many(texts).tolist() == labels
+
+
 def as_columns(events):
     columns = {name: [x[name] for x, _ in events] for name in events[0][0]}
     return {**columns, "mixed": [str(value) for value in columns["mixed"]]}

@@ -142,6 +142,9 @@ def _learn_weights(blend: _Arrays, label: int, given: float, influence: float) -
     response = (1 - blend.noise[_SHARE]) * blend.clean[label] * rest
     gradient = influence * response / (given + 1e-300)
     information = gradient * response / (1 - given + 1e-12)
+    # A blend that is sure and wrong would put every miss down to noise, and so stay wrong.
+    distrust = (blend.noise[_SHARE] / tuning.MOST_NOISE) ** 8
+    gradient += distrust * (influence * rest - gradient)
 
     step = gradient / rest * tuning.OFFSET_RATE / (1 + influence * tuning.OFFSET_RATE)
     for other in range(len(blend.offsets)):
@@ -155,8 +158,11 @@ def _learn_weights(blend: _Arrays, label: int, given: float, influence: float) -
         gain[opinion] = total
         spread += total * slopes[opinion]
     damping = 1 / (1 + information * abs(spread))
+    # The loss is flat where the blend is sure, so one heavy surprise could turn it inside out.
+    step = damping * gradient
+    step /= math.sqrt(1 + (step * spread / tuning.LARGEST_BLEND_STEP) ** 2)
     for opinion in range(len(weights)):
-        weights[opinion] += gain[opinion] * damping * gradient
+        weights[opinion] += gain[opinion] * step
         for other in range(len(weights)):
             covariance[opinion, other] -= gain[opinion] * gain[other] * (information * damping)
         if covariance[opinion, opinion] < tuning.BLEND_DOUBT:

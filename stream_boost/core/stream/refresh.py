@@ -21,6 +21,8 @@ from stream_boost.core.stream.chunk import LEARN, SCORE, Chunk
 from stream_boost.core.stream.member import log_odds_accounts
 from stream_boost.core.trees.forest import Forest, Walk, score_row
 
+_UNFITTED = 0.0  # the score of every class; a fit gives absent ones less
+
 
 class _Arrays(NamedTuple):
     forest: Forest  # its scores are by rate, then by class
@@ -34,7 +36,7 @@ class RefreshedForest:
     def __init__(self, rates: tuple[float, ...], first_opinion: int) -> None:
         self.opinions = slice(first_opinion, first_opinion + len(rates))
         self._rates = np.array(rates, float)
-        self._use(Ensemble.constant(np.zeros(0)), n_classes=0, absent_score=0.0)
+        self._use(Ensemble.constant(np.zeros(0)), n_classes=0, absent_score=_UNFITTED)
 
     def replace(self, fitted: Ensemble, classes: np.ndarray, n_rows: float) -> None:
         """Start from a new fit, which knows only these of the classes."""
@@ -84,7 +86,9 @@ class RefreshedForest:
     def _use(self, ensemble: Ensemble, n_classes: int, absent_score: float) -> None:
         self._ensemble, self._n_classes, self._absent_score = ensemble, n_classes, absent_score
         forest, self._walk = ensemble.forest, Walk.down(ensemble.forest)
-        arrays = _Arrays(forest, self._rates, self._walk, forest.base.copy(), self.opinions.start)
+        # Until its first fit it has no opinion: a lone leaf could only echo the last few labels.
+        rates = self._rates * (absent_score != _UNFITTED)
+        arrays = _Arrays(forest, rates, self._walk, forest.base.copy(), self.opinions.start)
         self.run = bind(_run, arrays)
 
     def _by_copy(self) -> tuple[np.ndarray, np.ndarray]:
