@@ -19,7 +19,7 @@ def model_to_continue(arguments: Namespace) -> StreamClassifier | None:
     """Return the model that --from names, if it is given."""
     if arguments.start is None:
         return None
-    if arguments.model or arguments.seed is not None or arguments.nominal:
+    if arguments.model or arguments.seed is not None or set(arguments.nominal) - {arguments.label}:
         raise ValueError("--model, --seed and --nominal describe a new model; drop them or --from")
     model = load(arguments.start)
     if not isinstance(model, StreamClassifier):
@@ -33,7 +33,9 @@ def request_for(arguments: Namespace, model: Any = None, **wanted: Any) -> Reque
     wanted |= {name: getattr(arguments, name) for name in options if name in arguments}
     if model is not None:
         wanted["features"] = [str(name) for name in model.features]
-        wanted["nominal"] = [str(name) for name in model.nominal_attributes or ()]
+        wanted["categories"] = {str(name): set(model.categories(name)) for name in model.features}
+        of_label = {wanted.get("label")}.intersection(wanted.get("nominal", ()))
+        wanted["nominal"] = [*map(str, model.nominal_attributes or ()), *of_label]
         wanted["classes"] = list(model.classes)
     return Request(**wanted)
 

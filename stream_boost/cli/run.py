@@ -92,6 +92,7 @@ class _Service:
         self._write_snapshots()
 
     def save(self) -> None:
+        self._reader.labels.report()
         self._state.monitor.flush()  # a slow stream has a snapshot at least this often
         self._folder.save(self._state)
         self._saved_at, self._saved_line = time.monotonic(), self._line

@@ -84,7 +84,10 @@ class DriftMonitor:
         self, x: Event, probabilities: Served, y: Any = None, *, id: Any = None, t: Any = None
     ) -> list[Snapshot]:
         """Take an event and what was predicted for it. With an `id`, its label may come later."""
-        entry = (dict(x), dict(probabilities), y, self._last_label)
+        try:
+            entry = (dict(x), dict(probabilities), y, self._last_label)
+        except (TypeError, ValueError):
+            raise _not_dicts(x, probabilities) from None
         time = None if t is None else read_time(t)
         new_classes = self._check(entry[1], y)
         if id is not None:
@@ -129,7 +132,10 @@ class DriftMonitor:
         """
         events: Piece
         if isinstance(X, list | tuple):
-            events, size = list(map(dict, X)), len(X)
+            try:
+                events, size = list(map(dict, X)), len(X)
+            except (TypeError, ValueError):
+                raise TypeError("X must be a frame, or a list of dicts of features") from None
         else:
             events, size = read_frame(X, self._nominal)
         classes = as_list(classes)
@@ -251,6 +257,15 @@ class DriftMonitor:
                 for item in news:
                     callback(item)
         return snapshots
+
+
+def _not_dicts(x: Any, probabilities: Any) -> TypeError:
+    if not hasattr(x, "keys"):
+        return TypeError(f"x must be a dict of features; got {x!r:.80}")
+    return TypeError(
+        "probabilities must be a dict from label to probability, as predict_proba_one returns, "
+        f"or {{}} for no prediction; got {probabilities!r:.80}"
+    )
 
 
 def _one_per_row(name: str, values: Any, size: int) -> list[Any]:

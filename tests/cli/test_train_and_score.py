@@ -96,3 +96,24 @@ def test_no_input_is_overwritten(cli, trained, output):
 
 def test_a_file_that_is_no_model_is_named(cli, trained):
     assert "a.csv: not a stream_boost file" in cli("score", "a.csv", trained, status=1).err
+
+
+def test_a_learned_category_scores_alike_with_or_without_other_rows(cli):
+    cli("train", "-", "--label", "y", "-o", "m.sb", stdin="x;y\n" + "1,5;1\na;0\nb;0\nc;0\n" * 150)
+    [alone] = table(cli("score", "m.sb", "-", stdin="id;x\n1;1,5\n").out)
+    assert alone == table(cli("score", "m.sb", "-", stdin="id;x\n1;1,5\n2;a\n3;b\n").out)[0]
+    assert alone["prediction"] == "1"
+
+
+def test_a_saved_model_can_gain_a_class_named_na(cli):
+    cli("train", "-", "--label=y", "-o", "a.sb", stdin="x,y\n1,EU\n")
+    cli("train", "-", "--label=y", "--nominal=y", "--from=a.sb", "-o", "b.sb", stdin="x,y\n2,NA\n")
+    assert load("b.sb").classes == ["EU", "NA"]
+
+
+@pytest.mark.parametrize(
+    "stdin",
+    ['size\n1\n""\n2\n', 'size\n""\n1\n""\n', "size\n1\n\n2\n", "size,colour\n,\n1,red\n\n,\n"],
+)
+def test_a_row_of_missing_values_is_scored(cli, trained, stdin):
+    assert len(table(cli("score", trained, "-", stdin=stdin).out)) == 3

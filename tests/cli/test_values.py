@@ -16,7 +16,9 @@ def column(request, read):
 
     def column(*texts, **options):
         if request.param == "csv":
-            content = "a,label\n" + "".join(f'"{text}",x\n' for text in texts)
+            content = "a,label\n" + "".join(
+                f'"{text}",x\n' for text in (t.replace('"', '""') for t in texts)
+            )
         else:
             content = "\n" + "".join(json.dumps({"a": t, "label": "x"}) + "\n" for t in texts)
         return [x.get("a") for x, _ in read(content, **options)]
@@ -36,6 +38,14 @@ def column(request, read):
         (["1\u00a0234,5", "1'000"], [1234.5, 1000]),
         (["12,34,567.5"], [1234567.5]),
         (["(12.5)", "12.5-", "−3", "１２"], [-12.5, -12.5, -3, 12]),
+        (["'0.1234", '="0.1234"', "0.5D+00", "-1.5d2"], [0.1234, 0.1234, 0.5, -150]),
+        (["0 days 00:12:05", "-1 days +23:59:59.5", "1 day, 0:00:01"], [725, -0.5, 86401]),
+        (["20240131T101500", "20240131T111500+0100"], [utc(2024, 1, 31, 10, 15)] * 2),
+        (
+            ["Tue Jan  2 10:15:00 2024", "Tue Jan 02 10:15:00 UTC 2024"],
+            [utc(2024, 1, 2, 10, 15)] * 2,
+        ),
+        (["'s-Hertogenbosch", "3D5", "<none>"], ["'s-Hertogenbosch", "3D5", "<none>"]),
         (["TRUE", "false", "N/A"], [1, 0, None]),
         (["1", "2", "unknown"], [1, 2, "unknown"]),
         (["7 Eleven", "Spar", "Aldi"], ["7 Eleven", "Spar", "Aldi"]),
@@ -71,6 +81,10 @@ def test_spellings_are_read_as_their_values(column, texts, values):
         (["1", "2", "about 3"], "line 4: 'about 3' .* --nominal"),
         (["$12", "$13"], "line 2: .* no plain number"),
         (["12 kg", "13kg"], "line 2: .* no plain number"),
+        (["<12.5", ">= 3"], "line 2: .* no plain number"),
+        (["PT12M5S"], "line 2: .* no plain number"),
+        (["1h 30m"], "line 2: .* no plain number"),
+        (["Wed Jan 31 10:15:00 EST 2024"], "line 2: .* no plain number"),
         (["12%"], "line 2: .* no plain number"),
     ],
 )
@@ -121,3 +135,30 @@ def test_labels_take_the_type_that_the_model_knows(read, classes):
 
 def test_an_empty_label_stays_empty_beside_a_class_named_na(read):
     assert [y for _, y in read("a,label\n1,NA\n2,\n", classes=["EU", "NA"])] == ["NA", None]
+
+
+@pytest.mark.parametrize("company", [[], ["a", "b", "c"], ["7", "8", "9"]])
+@pytest.mark.parametrize(
+    ("text", "known", "value"),
+    [
+        ("1,5", {"1,5", "a"}, "1,5"),
+        ("12 kg", {"12 kg"}, "12 kg"),
+        ("NA", {"NA"}, "NA"),
+        ("1,5", set(), 1.5),
+        ("1,5", {"unknown"}, 1.5),
+    ],
+)
+def test_a_models_feature_reads_alike_in_any_company(column, company, text, known, value):
+    assert column(text, *company, features=["a"], categories={"a": known})[0] == value
+
+
+@pytest.mark.parametrize("word", ["NA", "null"])
+@pytest.mark.parametrize(("head", "row"), [("a,label\n", "1,%s\n"), ("", '{"a":1,"label":"%s"}\n')])
+def test_a_label_that_spells_missing_is_counted_or_kept(read, caplog, word, head, row):
+    content = head + "".join(row % label for label in ["EU", word, "", word])
+    assert [y for _, y in read(content, nominal=["label"])] == ["EU", word, None, word]
+    assert not caplog.text
+    assert [y for _, y in read(content)] == ["EU", None, None, None]
+    [note] = caplog.messages
+    assert f"{word!r} was taken as missing in 2 rows" in note
+    assert note.endswith("--nominal label")

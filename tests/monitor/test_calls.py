@@ -97,6 +97,10 @@ def test_a_callback_that_raises_loses_no_event():
 
 
 BAD_CALLS = {
+    "{} for no prediction; got None": lambda m: m.observe({}, None),
+    "predict_proba_one returns, or {} for no prediction; got 'ok'": lambda m: m.observe({}, "ok"),
+    "x must be a dict of features; got [1.5]": lambda m: m.observe([1.5], {2: 1.0}),
+    "a list of dicts": lambda m: m.observe_many([[1.5]], [[1.0]], [2]),
     "sum to at most 1": lambda m: m.observe({}, {1: 0.9, 2: 0.9}, 1),
     "at least 0": lambda m: m.observe({}, {1: -0.1}, 1, id=5),
     "nan": lambda m: m.observe({}, {1: 0.5, 2: math.nan}, 1),

@@ -40,7 +40,7 @@ def read_arff(text: Text, request: Request) -> Rows:
             if lines:
                 yield reader.read({name: cells[at] for name, at in names.items()}, lines)
 
-    return Rows(batches(), names, nominal)
+    return Rows(batches(), names, nominal, reader.labels)
 
 
 def _data(number: int, line: str) -> str:

@@ -3,8 +3,9 @@
 import logging
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
+from stream_boost.cli.files.request import Request
 from stream_boost.cli.files.spellings import (
     DATE_ORDERS,
     DECIMALS,
@@ -37,9 +38,12 @@ class Columns:
     A column in which most distinct values are numbers or dates is numeric. Its values rule out
     conventions: after 12,5 the text 1.234 is over a thousand, and after 31/01/2024 the text
     01/02/2024 is in February. What a column leaves open, the file's other columns may settle.
+    What a model has learned comes first: its categories stay categories, and numbers stay numbers.
     """
 
-    def __init__(self, decimal: str | None, dates: str | None, points_are_usual: bool) -> None:
+    def __init__(self, request: Request, points_are_usual: bool) -> None:
+        decimal, dates = request.decimal, request.dates
+        self._learned = request.categories
         self._allowed = {PLAIN, *([decimal] if decimal else DECIMALS)}
         self._allowed.update([dates] if dates else DATE_ORDERS)
         self._points_are_usual = points_are_usual
@@ -74,17 +78,20 @@ class Columns:
         if name not in self._columns:
             if len(self._columns) == _MAX_REMEMBERED:
                 self._columns.clear()
-            self._columns[name] = _Column(set(self._allowed))
+            self._columns[name] = _Column(set(self._allowed), self._learned.get(name))
         return self._columns[name]
 
     def _survey(
         self, name: str, texts: Sequence[str]
     ) -> tuple["_Column", dict[str, Readings | None]]:
         column = self._column(name)
-        found = {text: None if text in MISSING_WORDS else readings(text) for text in texts}
+        found = {
+            text: None if text in MISSING_WORDS or text in column.categories else readings(text)
+            for text in texts
+        }
         numbers = [options for options in found.values() if options is not None]
         column.count(len(numbers), len(found) - len(MISSING_WORDS.intersection(found)))
-        if column.numeric:
+        if column.reads_numbers:
             for options in numbers:
                 self._narrow(column, options)
         return column, found
@@ -94,10 +101,14 @@ class Columns:
             self._shown |= fitting
 
     def _value(self, name: str, column: "_Column", text: str, options: Readings | None) -> Value:
+        if text in column.categories:
+            return text
         if text in MISSING_WORDS:
             return None
-        if column.numeric and options:
+        if options and column.reads_numbers:
             return self._choose(name, column, text, options)
+        if options and column.learned and len(values := set(options.values())) == 1:
+            return values.pop()  # as it would be read with no other rows
         if column.numeric and (options is not None or _STRAY_NUMBER.match(text)):
             raise SpellingError(
                 name,
@@ -133,8 +144,10 @@ class Columns:
 
 
 class _Column:
-    def __init__(self, possible: set[str]) -> None:
+    def __init__(self, possible: set[str], categories: Collection[str] | None) -> None:
         self.possible = possible
+        self.learned = categories is not None
+        self.categories = categories or ()
         self.mixed = False
         self._numeric_share = 1.0
         self.seen = 0
@@ -142,6 +155,10 @@ class _Column:
     @property
     def numeric(self) -> bool:
         return self._numeric_share >= 0.5
+
+    @property
+    def reads_numbers(self) -> bool:
+        return self.numeric or (self.learned and not self.categories)
 
     def count(self, numbers: int, values: int) -> None:
         if values:

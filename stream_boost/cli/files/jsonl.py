@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from stream_boost.cli.files.columns import Columns, SpellingError
-from stream_boost.cli.files.labels import Labels
 from stream_boost.cli.files.request import BATCH_ROWS, Batch, LineError, Request, Rows
 from stream_boost.cli.files.text import Text
 
@@ -23,7 +22,7 @@ def read_jsonl(text: Text, request: Request) -> Rows:
                 yield reader.read(numbered)
         request.check(reader.names)  # only now: any key may first come in the last line
 
-    return Rows(batches(), reader.names, request.nominal)
+    return Rows(batches(), reader.names, request.nominal, reader.labels)
 
 
 class ObjectReader:
@@ -33,8 +32,8 @@ class ObjectReader:
         self.names: dict[str, None] = {}
         self._request = request
         self._nominal = frozenset(request.nominal)
-        self._columns = Columns(request.decimal, request.dates, points_are_usual=True)
-        self._labels = Labels(request.classes)
+        self._columns = Columns(request, points_are_usual=True)
+        self.labels = request.labels(request.nominal)
         self._as_they_are: set[str] = set()  # keys known to be features, under that name
         self._categories: set[tuple[str, str]] = set()  # keys and strings that need no reading
 
@@ -60,7 +59,7 @@ class ObjectReader:
                     self._as_they_are.add(key)
             if len(self.names) < _MAX_REMEMBERED or request.knows(name):
                 self.names[name] = None
-        batch.labels.append(self._labels.read(others.get(request.label or "")))
+        batch.labels.append(self.labels.read(others.get(request.label or "")))
         batch.events.append(record)
         for name, values in batch.kept.items():
             values.append(others.get(name))

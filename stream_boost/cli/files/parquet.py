@@ -27,8 +27,9 @@ def read_parquet(stream: IO[bytes], request: Request) -> Rows:
         if pa.types.is_nested(field.type) or "binary" in str(field.type):
             raise ValueError(f"column {name!r} holds {field.type}; leave it out with --ignore")
 
+    reader = TableReader(request, request.nominal, points_are_usual=True)
+
     def batches() -> Iterator[Batch]:
-        reader = TableReader(request, request.nominal, points_are_usual=True)
         size = batch_rows(len(used))
         row = 1
         for table in file.iter_batches(size, columns=[field.name for field in used.values()]):
@@ -36,7 +37,7 @@ def read_parquet(stream: IO[bytes], request: Request) -> Rows:
             yield reader.read(cells, range(row, row + len(table)))
             row += len(table)
 
-    return Rows(batches(), names, request.nominal)
+    return Rows(batches(), names, request.nominal, reader.labels)
 
 
 def _flat(column: pa.Array) -> pa.Array:

@@ -37,7 +37,10 @@ def open_events(path: str, request: Request) -> Iterator[Rows]:
         try:
             rows = _read(file, path.lower().removesuffix(".gz"), request, stack)
             rows.fraction_read = lambda: _fraction_read(file)
-            yield rows
+            try:
+                yield rows
+            finally:  # it may explain an error, such as that no row has a label
+                rows.labels.report()
         except UnicodeDecodeError as error:
             raise ValueError(
                 f"{name}: the text is not {error.encoding}; "

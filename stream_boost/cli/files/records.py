@@ -17,19 +17,26 @@ Record = tuple[int, list[str]]  # the line at which it starts, and its cells
 
 
 def records(
-    lines: Sequence[str], first: int = 1, more: Iterable[str] = (), **dialect: Any
+    lines: Sequence[str],
+    first: int = 1,
+    more: Iterable[str] = (),
+    keep_width: int = 0,
+    **dialect: Any,
 ) -> Iterator[Record]:
-    """Yield the records that start in `lines` and are not blank. The last may go on in `more`."""
+    """Yield the records that start in `lines` and are not blank. The last may go on in `more`.
+
+    A blank record of `keep_width` cells is yielded too.
+    """
     csv.field_size_limit(MAX_LINE)
     dialect = {"skipinitialspace": True, "strict": True, **dialect}
     reader = csv.reader(itertools.chain(lines, more), **dialect)
     while (done := reader.line_num) < len(lines):
         try:
-            cells = next(reader)
+            cells = next(reader) or [""]
         except csv.Error as error:
             problem = f"a quote is left open or out of place ({error})"
             raise LineError(first + done, problem) from None
-        if any(map(str.strip, cells)):
+        if len(cells) == keep_width or any(map(str.strip, cells)):
             yield first + done, cells
 
 

@@ -2,9 +2,11 @@
 
 import difflib
 import functools
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
+
+from stream_boost.cli.files.labels import Labels
 
 BATCH_ROWS = 8_000
 BATCH_CELLS = 1_000_000
@@ -30,6 +32,7 @@ class Request:
     ignore: Sequence[str] = ()
     nominal: Collection[str] = ()
     features: Sequence[str] = ()  # of the model, if there is one already
+    categories: Mapping[str, Collection[str]] = field(default_factory=dict)  # of each of those
     classes: Sequence[Any] = ()
     only_known_features: bool = False
     decimal: str | None = None
@@ -67,6 +70,10 @@ class Request:
             raise ValueError(f"no column is one of the model's features: {listed(self.features)}")
         if not any(map(self.is_feature, names)):
             raise ValueError("no column is left to be a feature")
+
+    def labels(self, nominal: Collection[str]) -> Labels:
+        """Return a reader of the label's column."""
+        return Labels(self.label, self.classes, nominal=self.label in nominal)
 
     @functools.cached_property
     def _features(self) -> frozenset[str]:
@@ -108,6 +115,7 @@ class Rows:
     batches: Iterator[Batch]
     names: Collection[str]  # of JSON Lines, those met so far
     nominal: Collection[str]  # those requested, and those that the file declares
+    labels: Labels
     fraction_read: Callable[[], float | None] = lambda: None
 
 

@@ -30,7 +30,20 @@ _TO_PLAIN = {"point": str.maketrans("", "", ", '"), "comma": str.maketrans(",", 
 _QUANTITY = re.compile(
     r"[-+(]?(?:[A-Z]{0,2}[$€£¥₹]|USD|EUR|GBP|CHF) ?[-+]?[\d.,' ]+\)?"
     r"|[-+]?[\d.,' ]*\d(?: ?[%‰$€£¥₹°]\w?| [^\W\d]\S*|[kmc]?[gmls]|h|min|k|[kKMG]B)"
+    r"|(?:[<>]=?|[≤≥~≈]) ?[-+]?[\d.,' ]*\d(?:[eE][-+]?\d+)?"  # a bound or an estimate
+    r"|P(?:\d+D)?T(?:[\d.]+[HMS])+|(?:\d+ ?(?:[dhms]|min|ms) ?){2,}"  # PT12M5S, 1h 30m
 )
+_DURATION = re.compile(r"(-?\d+) days?,? \+?(\d\d?):(\d\d):(\d\d(?:\.\d+)?)")  # as pandas saves
+# Spellings that are a common one in disguise.
+_REWRITES = [
+    (re.compile(pattern, re.I), common)
+    for pattern, common in [
+        ('\'(.+)|="(.+)"', r"\1\2"),  # kept as text for a spreadsheet
+        (r"([+-]?\d*[.,]\d+)D([+-]?\d+)", r"\1e\2"),  # Fortran
+        (r"(\d{4})(\d\d)(\d\d)(T\d{4}.*)", r"\1-\2-\3\4"),  # ISO 8601's basic format
+        (r"([a-z]{3} [a-z]{3}) +(\d\d?) (\d\d:.+) (\d{4})", r"\1 \2 \4 \3"),  # C's ctime
+    ]
+]
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH = rf"(?:{'|'.join(_MONTHS)})[a-z]*"
@@ -62,6 +75,12 @@ def readings(text: str) -> Readings | None:
         text = text if text.isascii() else text.translate(_TYPOGRAPHY)
         if found := _number_readings(text):
             return found
+        for pattern, common in _REWRITES:
+            if disguised := pattern.fullmatch(text):
+                return readings(disguised.expand(common))
+        if duration := _DURATION.fullmatch(text):
+            days, hours, minutes, seconds = map(float, duration.groups())
+            return {PLAIN: ((days * 24 + hours) * 60 + minutes) * 60 + seconds}
     if isinstance(value := interpret("", text), float):
         return {PLAIN: value}
     if date := _DATE.fullmatch(text):

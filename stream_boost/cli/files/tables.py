@@ -4,11 +4,11 @@ import collections
 from collections.abc import Collection, Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from stream_boost.cli.files.columns import Columns, SpellingError, Value
-from stream_boost.cli.files.labels import Labels
 from stream_boost.cli.files.request import Batch, LineError, Request
 from stream_boost.cli.files.spellings import MISSING_WORDS
 
@@ -37,8 +37,8 @@ class TableReader:
     def __init__(self, request: Request, nominal: Collection[str], points_are_usual: bool) -> None:
         self._request = request
         self._nominal = frozenset(nominal)
-        self._columns = Columns(request.decimal, request.dates, points_are_usual)
-        self._labels = Labels(request.classes)
+        self._columns = Columns(request, points_are_usual)
+        self.labels = request.labels(nominal)
         self._missing = pa.array(sorted(MISSING_WORDS))
 
     def read(self, cells: dict[str, pa.Array], lines: Sequence[int]) -> Batch:
@@ -68,11 +68,14 @@ class TableReader:
 
     def _read_labels(self, column: pa.Array) -> list[Any]:
         coded = column.dictionary_encode(null_encoding="encode")
-        classes = [self._labels.read(raw) for raw in coded.dictionary.to_pylist()]
-        return [classes[code] for code in coded.indices.to_numpy().tolist()]
+        codes = coded.indices.to_numpy()
+        classes = list(map(self.labels.read, coded.dictionary.to_pylist(), np.bincount(codes)))
+        return [classes[code] for code in codes.tolist()]
 
     def _plain_numbers(self, name: str, texts: pa.Array) -> pa.Array | None:
         """Return the column as numbers, if it has only numbers or times that need no judgement."""
+        if self._request.categories.get(name):  # "NA" may be one of them
+            return None
         numbers = _cast(texts, pa.float64())
         if numbers is None:
             texts = pc.utf8_trim_whitespace(texts)
