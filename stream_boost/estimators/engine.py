@@ -9,7 +9,7 @@ import numpy as np
 from stream_boost.core.rows import Sizes
 from stream_boost.core.state import State, require
 from stream_boost.core.stream.chunk import Chunk
-from stream_boost.core.stream.committee import Committee
+from stream_boost.core.stream.committee import Committee, Served
 from stream_boost.encoding.events import Event, EventWriter, read_event
 from stream_boost.encoding.labels import Labels
 from stream_boost.encoding.tables import Table
@@ -38,7 +38,7 @@ class Engine:
         self._scored: Event | None = None
         self._scored_copy: Event = {}
         self._written: tuple[float, ...] = ()  # in the chunk; comparing is quicker than writing
-        self._served: np.ndarray | None = None
+        self._served: Served | None = None
         self._rebuild_chunk()
 
     @property
@@ -65,8 +65,8 @@ class Engine:
         return self._blended.tolist()
 
     def opinions(self) -> bytes:
-        """The members' opinions on the event just scored."""
-        return self._chunk.opinions.tobytes()
+        """The members' opinions on the event just scored, and when they gave them."""
+        return self._chunk.opinions.tobytes() + self.n_events.to_bytes(8, "little")
 
     def prepare(self, x: Event, served: bytes | None) -> None:
         """Take in an event to be learned. This raises if it is bad, and changes no model."""
@@ -91,7 +91,7 @@ class Engine:
             self._written = (weight, influence, time)
             chunk.weights[0], chunk.influence[0], chunk.times[0] = self._written
         served = self._served
-        if served is not None and served.shape[1] < committee.sizes.classes:
+        if served is not None and served.opinions.shape[1] < committee.sizes.classes:
             served = None  # it says nothing of a class that has come since
         committee.learn(chunk, scored, served)
         if self.watcher and (keep := self.watcher(self._blended.argmax() != label)) is not None:
@@ -191,13 +191,12 @@ class Engine:
             self.vocabulary.keep(self.committee.release_unused(latest.rows.take(slice(-1, None))))
             self._writer.forget_shape()
 
-    def _read_served(self, served: bytes) -> np.ndarray:
-        row_bytes = 8 * self.committee.n_opinions
-        if isinstance(served, bytes) and len(served) % row_bytes == 0:
-            opinions = np.frombuffer(served).reshape(self.committee.n_opinions, -1)
-            if (
-                opinions.shape[1] <= len(self.labels.classes)
-                and 0 <= opinions.min() <= opinions.max() <= 1
-            ):
-                return opinions
+    def _read_served(self, served: bytes) -> Served:
+        n_opinions = self.committee.n_opinions
+        if isinstance(served, bytes) and (len(served) - 8) % (8 * n_opinions) == 0:
+            opinions = np.frombuffer(served[:-8]).reshape(n_opinions, -1)
+            at_event = int.from_bytes(served[-8:], "little")
+            is_ours = opinions.shape[1] <= len(self.labels.classes) and at_event <= self.n_events
+            if is_ours and 0 <= opinions.min(initial=0) <= opinions.max(initial=0) <= 1:
+                return Served(opinions, at_event)
         raise ValueError("served must be what this model's serve_one returned")

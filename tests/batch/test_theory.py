@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from sklearn.datasets import load_iris, make_hastie_10_2
 from sklearn.ensemble import AdaBoostClassifier as SklearnAdaBoost
@@ -56,6 +56,7 @@ def plain_adaboost(rows, labels, weights, n_rounds):
         weights = [weight / sum(weights) for weight in weights]
 
 
+@example(seed=9732, n_rows=6, n_features=1, n_classes=2, weighted=False)  # a leaf's classes tie
 @given(
     st.integers(0, 10_000), st.integers(6, 30), st.integers(1, 3), st.integers(2, 4), st.booleans()
 )

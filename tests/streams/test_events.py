@@ -25,7 +25,9 @@ def test_being_missing_is_learned(Model):
     assert hits(Model(), events)[-500:].mean() > 0.98
 
 
-@pytest.mark.parametrize("nothing", [None, float("nan"), "", pd.NA, pd.NaT, np.datetime64("NaT")])
+@pytest.mark.parametrize(
+    "nothing", [None, float("nan"), "", pd.NA, pd.NaT, np.datetime64("NaT", "s")]
+)
 def test_a_feature_that_is_always_missing_changes_nothing(Model, nothing):
     events = slope(400)
     assert run(Model(), changed(events, lambda x: {"_": nothing, **x})) == run(Model(), events)

@@ -36,9 +36,9 @@ def test_a_refresh_is_one_gradient_step():
     model = WindowedAdaBoostClassifier(100, refit_every=1000, refresh_rates=[0.7])
     run(model, slope(200))
     x = {"a": 0.5, "b": 0.45, "c": 0.5}
-    before = np.frombuffer(model.serve_one(x)[1])
+    before = np.frombuffer(model.serve_one(x)[1], count=2)
     model.learn_one(x, model.classes[0])
-    after = np.frombuffer(model.serve_one(x)[1])
+    after = np.frombuffer(model.serve_one(x)[1], count=2)
     assert np.log(after[0] / after[1]) == pytest.approx(
         np.log(before[0] / before[1]) + 2 * 0.7 * before[1]
     )

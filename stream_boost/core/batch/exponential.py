@@ -14,7 +14,7 @@ from stream_boost.core.softmax import likeliest
 from stream_boost.core.threads import Threads
 
 SMALLEST_ERROR = 1e-10  # stands in for ε = 0, whose vote would be infinite
-_CHANCE_TOLERANCE = 1e-12
+_TIE = 1e-12
 _LARGEST_EXPONENT = 700.0
 
 
@@ -79,10 +79,12 @@ class Discrete(_Exponential):
 
     def vote(self, partition: Partition) -> Vote | None:
         mass = self._mass(partition)
-        named = mass.argmax(axis=1) if partition.classes is None else partition.classes
+        named = partition.classes
+        if named is None:  # the heaviest; of near-ties, the first
+            named = (mass >= mass.max(axis=1, keepdims=True) * (1 - _TIE)).argmax(axis=1)
         is_named = named[:, None] == np.arange(self._n_classes)
         error = float(mass[~is_named].sum())
-        if error >= 1 - 1 / self._n_classes - _CHANCE_TOLERANCE:
+        if error >= 1 - 1 / self._n_classes - _TIE:
             return None
         odds = (1 - error) / (max(error, 1e-300) if error else SMALLEST_ERROR)
         alpha = self._learning_rate * 0.5 * math.log(odds * (self._n_classes - 1))
@@ -95,7 +97,7 @@ class Real(_Exponential):
     def vote(self, partition: Partition) -> Vote | None:
         mass = self._mass(partition)
         error = max(0.0, float(mass.sum() - mass.max(axis=1).sum()))
-        if error >= 1 - 1 / self._n_classes - _CHANCE_TOLERANCE:
+        if error >= 1 - 1 / self._n_classes - _TIE:
             return None
         logs = np.log(mass + 0.5 / max(self._sample_total, len(self._labels)))
         values = self._learning_rate * (logs - logs.mean(axis=1, keepdims=True))

@@ -29,6 +29,7 @@ class _Arrays(NamedTuple):
     noise: np.ndarray  # its share, and the evidence behind that
     noise_fading: float
     wander: float
+    trust: np.ndarray  # one number: how much the evidence at hand counts
     stacked: bool
     logs: np.ndarray  # (opinions, classes), of the last event scored
     clean: np.ndarray  # its probabilities before noise
@@ -57,6 +58,7 @@ class Blend:
             self._noise,
             self._noise_fading,
             self._wander,
+            np.ones(1),
             self._stacked,
             np.empty((n_opinions, n_classes)),
             np.empty(n_classes),
@@ -64,6 +66,16 @@ class Blend:
             np.empty(n_opinions),
         )
         self.run = bind(_run, self._arrays)
+
+    def judge_late(self, chunk: Chunk, delay: int) -> None:
+        """Learn from opinions served `delay` events ago.
+
+        Neighbouring events err alike, and the answer to a correction comes only after the delay. At
+        its usual pace the blend would overshoot, so it slows down.
+        """
+        self._arrays.trust[0] = max(tuning.LEAST_TRUST, 1 / (1 + delay / tuning.HALF_TRUST_DELAY))
+        self.run(chunk, 0, 1, SCORE | LEARN)
+        self._arrays.trust[0] = 1.0
 
     def shares(self) -> np.ndarray:
         """Each opinion's part in the answer; they sum to 1."""
@@ -133,6 +145,9 @@ def _score(blend: _Arrays, opinions: np.ndarray, out: np.ndarray) -> None:
 def _learn_weights(blend: _Arrays, label: int, given: float, influence: float) -> None:
     """Observe the true class against the rest, which keeps the update to rank one."""
     weights, covariance, slopes, gain = blend.weights, blend.covariance, blend.slopes, blend.gain
+    # Only weights shift the classes' balance in a way that the members are slow to follow.
+    offset_rate = tuning.OFFSET_RATE * (influence != 1)
+    influence *= blend.trust[0]
     rest = 1.0 - blend.clean[label] + 1e-12
     for opinion in range(len(weights)):
         lead = 0.0
@@ -146,7 +161,7 @@ def _learn_weights(blend: _Arrays, label: int, given: float, influence: float) -
     distrust = (blend.noise[_SHARE] / tuning.MOST_NOISE) ** 8
     gradient += distrust * (influence * rest - gradient)
 
-    step = gradient / rest * tuning.OFFSET_RATE / (1 + influence * tuning.OFFSET_RATE)
+    step = gradient / rest * offset_rate / (1 + influence * offset_rate)
     for other in range(len(blend.offsets)):
         blend.offsets[other] += step * ((other == label) - blend.clean[other])
 
@@ -166,7 +181,7 @@ def _learn_weights(blend: _Arrays, label: int, given: float, influence: float) -
         for other in range(len(weights)):
             covariance[opinion, other] -= gain[opinion] * gain[other] * (information * damping)
         if covariance[opinion, opinion] < tuning.BLEND_DOUBT:
-            covariance[opinion, opinion] += blend.wander
+            covariance[opinion, opinion] += blend.wander * blend.trust[0]
 
 
 @inner

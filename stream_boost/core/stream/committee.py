@@ -1,6 +1,7 @@
 """A stream model in arrays: its members, their blend, and the buffer that its windows share."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,11 @@ from stream_boost.core.stream.linear import Linear
 from stream_boost.core.stream.member import Member
 from stream_boost.core.stream.online import OnlineBoosting
 from stream_boost.core.stream.window import Window
+
+
+class Served(NamedTuple):
+    opinions: np.ndarray
+    at_event: int
 
 
 class Committee:
@@ -60,14 +66,16 @@ class Committee:
             member.run(chunk, start, stop, SCORE)
         self.blend.run(chunk, start, stop, SCORE)
 
-    def learn(self, chunk: Chunk, scored: bool, served: np.ndarray | None) -> None:
+    def learn(self, chunk: Chunk, scored: bool, served: Served | None) -> None:
         """Learn a chunk of one event. The blend judges the `served` opinions, if given."""
         task = LEARN if scored else SCORE | LEARN
         for member in self.members:
             member.run(chunk, 0, 1, task)
-        if served is not None:
-            chunk.opinions[0], task = served, SCORE | LEARN
-        self.blend.run(chunk, 0, 1, task)
+        if served is None:
+            self.blend.run(chunk, 0, 1, task)
+        else:
+            chunk.opinions[0] = served.opinions
+            self.blend.judge_late(chunk, self.n_events - served.at_event)
         self._remember(chunk, 0, 1)
 
     def score_and_learn(self, chunk: Chunk) -> None:
