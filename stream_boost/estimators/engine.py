@@ -90,10 +90,7 @@ class Engine:
         if (weight, influence, time) != self._written:
             self._written = (weight, influence, time)
             chunk.weights[0], chunk.influence[0], chunk.times[0] = self._written
-        served = self._served
-        if served is not None and served.opinions.shape[1] < committee.sizes.classes:
-            served = None  # it says nothing of a class that has come since
-        committee.learn(chunk, scored, served)
+        committee.learn(chunk, scored, self._served)
         if self.watcher and (keep := self.watcher(self._blended.argmax() != label)) is not None:
             committee.cut_windows(max(keep, 1), time)
         if not committee.n_events % SWEEP_EVERY:

@@ -74,7 +74,8 @@ class Committee:
         if served is None:
             self.blend.run(chunk, 0, 1, task)
         else:
-            chunk.opinions[0] = served.opinions
+            if served.opinions.shape[1] == self.sizes.classes:  # else they miss a newer class
+                chunk.opinions[0] = served.opinions
             self.blend.judge_late(chunk, self.n_events - served.at_event)
         self._remember(chunk, 0, 1)
 
