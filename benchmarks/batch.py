@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import lightgbm
 import numpy as np
@@ -23,14 +23,6 @@ SHAPES = [
     (50_000, 200, 2),
     (50_000, 20, 5),
 ]
-
-
-class Fit(NamedTuple):
-    seconds: float
-    error: float
-
-    def __str__(self) -> str:
-        return f"{self.seconds:.2f} s, {self.error:.2%}"
 
 
 def ours(n_jobs: int = 1) -> AdaBoostClassifier:
@@ -57,19 +49,15 @@ def data(n_rows: int, n_features: int, n_classes: int) -> tuple[np.ndarray, ...]
 
 def fits() -> Iterator[list[str]]:
     for shape in SHAPES:
-        (X, y, X_test, y_test), (model, *peers) = data(*shape), contenders()
-
-        def measure(model: Any, data: tuple[np.ndarray, ...] = (X, y, X_test, y_test)) -> Fit:
-            X, y, X_test, y_test = data
-            elapsed = seconds(lambda: model.fit(X, y), 3 if len(y) <= 50_000 else 1)
-            return Fit(elapsed, 1 - model.score(X_test, y_test))
-
-        theirs, name = [measure(peer) for peer in peers], " × ".join(f"{size:,}" for size in shape)
-        # A peer's round is a tree for each class, and ours is one tree for all.
-        for n_trees in (ROUNDS,) if shape[2] == 2 else (ROUNDS, 2 * ROUNDS, shape[2] * ROUNDS):
-            fit = measure(model.set_params(n_estimators=n_trees))
-            title = name if n_trees == ROUNDS else f"The same, with {n_trees} rounds of ours"
-            yield [title, *map(str, [fit, *theirs]), f"{min(theirs).seconds / fit.seconds:.1f}"]
+        (X, y, X_test, y_test), models = data(*shape), contenders()
+        repeats = 3 if len(y) <= 50_000 else 1
+        times = [seconds(lambda m=model, X=X, y=y: m.fit(X, y), repeats) for model in models]
+        errors = [1 - model.score(X_test, y_test) for model in models]
+        yield [
+            " × ".join(f"{size:,}" for size in shape),
+            *(f"{time:.2f} s, {error:.2%}" for time, error in zip(times, errors, strict=True)),
+            f"{min(times[1:]) / times[0]:.1f}",
+        ]
 
 
 def scoring() -> Iterator[list[str]]:

@@ -19,7 +19,7 @@ def run(*command, **options):
 def test_install_and_demo(source, extras, tmp_path):
     run(sys.executable, "-m", "venv", tmp_path / "env", check=True)
     python, command = tmp_path / "env/bin/python", tmp_path / "env/bin/stream-boost"
-    url = f"git+{ROOT.as_uri()}"
+    url = f"git+file://localhost{ROOT}"  # after a name, older pips want a host
     if source == "wheel":
         run(python, "-m", "pip", "wheel", "--no-deps", "-w", tmp_path, ROOT, check=True)
         url = next(tmp_path.glob("*.whl")).as_uri()
