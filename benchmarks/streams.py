@@ -32,6 +32,7 @@ RATIOS = [
 ]
 MOST_CATEGORIES = 500  # river's trees stall on a feature with more, so they are spared it
 MANY_CATEGORIES, FEW_ROWS = 50, 10_000
+WIDE, WIDE_ROWS = 100, 1000
 
 Results = dict[str, tuple[float, float]]  # by model: accuracy, and microseconds an event
 
@@ -99,6 +100,15 @@ def plot(results: dict[str, Results], path: Path) -> None:
     plt.savefig(path, dpi=110)
 
 
+def within_moas_reach(stream: Stream) -> Stream:
+    """MOA's forest takes tens of milliseconds on a wide event, so all get only the first rows."""
+    if stream.X.shape[1] <= WIDE:
+        return stream
+    return Stream(
+        f"{stream.name} (first {WIDE_ROWS:,})", stream.X[:WIDE_ROWS], stream.y[:WIDE_ROWS]
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
@@ -107,6 +117,7 @@ def main() -> None:
     parser.add_argument("--plot", type=Path, help="draw errors against speed in this file")
     options = parser.parse_args()
     streams = [within_rivers_reach(s) for s in read_streams(options.folder, options.rows)]
+    streams = list(map(within_moas_reach, streams)) if options.moa else streams
     results = {stream.name: measure(stream, options.moa) for stream in streams}
 
     names = list(max(results.values(), key=len))

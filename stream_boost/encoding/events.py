@@ -16,6 +16,7 @@ Event = Mapping[Any, Any]
 
 _NUMBERS = frozenset({float, int, bool})
 _NUMPY_NUMBERS = _NUMBERS | {np.float64, np.float32, np.int64, np.int32, np.bool_}
+_EXACT_INTEGERS = 2**53
 _REMEMBERED_SHAPES = 2  # events of one size in a row before their shape is worth remembering
 
 
@@ -36,7 +37,10 @@ def read_event(x: Event, nominal: frozenset[Hashable]) -> dict[Hashable, float |
     check_width(len(x))
     values = {}
     for name, value in x.items():
-        if type(value) is not float or name in nominal:
+        kind = type(value)
+        if kind is int and abs(value) < _EXACT_INTEGERS and name not in nominal:
+            value = float(value)  # as `interpret` would, at a fraction of the cost
+        elif kind is not float or name in nominal:
             value = interpret(name, value, name in nominal)
         if value == value:
             values[name] = value

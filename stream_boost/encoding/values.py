@@ -16,6 +16,7 @@ MISSING = math.nan
 # Narrower than float(), which also takes "1_000" and digits of other scripts.
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)", re.I | re.A)
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_NUMBER_TYPES = (float, int, np.bool_, Decimal, numbers.Real)
 _WORDS = {"": MISSING, "true": 1.0, "false": 0.0}
 _LONGEST_NUMBER = 64  # characters; longer text is a category, and stays out of the cache
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
@@ -76,9 +77,9 @@ def _read_number(name: Hashable, value: Any) -> float:
     # pandas' markers are known by name, so that pandas need not be installed.
     if value is None or type(value).__name__ in ("NAType", "NaTType"):
         return MISSING
-    if isinstance(value, np.datetime64 | np.timedelta64):
+    if isinstance(value, (np.datetime64, np.timedelta64)):
         return float(numpy_seconds(value))
-    if isinstance(value, float | int | np.bool_ | Decimal | numbers.Real):
+    if isinstance(value, _NUMBER_TYPES):
         try:
             return float(value)
         except OverflowError:

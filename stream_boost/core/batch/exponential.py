@@ -79,11 +79,12 @@ class Discrete(_Exponential):
 
     def vote(self, partition: Partition) -> Vote | None:
         mass = self._mass(partition)
-        named = partition.classes
-        if named is None:  # the heaviest; of near-ties, the first
-            named = (mass >= mass.max(axis=1, keepdims=True) * (1 - _TIE)).argmax(axis=1)
-        is_named = named[:, None] == np.arange(self._n_classes)
-        error = float(mass[~is_named].sum())
+        is_named = np.zeros_like(mass)
+        if partition.classes is None:
+            _name_heaviest(mass, is_named)
+        else:
+            is_named[np.arange(partition.n_leaves), partition.classes] = 1
+        error = _wrong_weight(mass, is_named)
         if error >= 1 - 1 / self._n_classes - _TIE:
             return None
         odds = (1 - error) / (max(error, 1e-300) if error else SMALLEST_ERROR)
@@ -110,6 +111,25 @@ def _sum_weights(
 ) -> None:
     for row in range(len(leaves)):
         mass[leaves[row], labels[row]] += weights[row]
+
+
+@kernel
+def _name_heaviest(mass: np.ndarray, is_named: np.ndarray) -> None:
+    """Of classes that all but tie, the first."""
+    for leaf in range(len(mass)):
+        label, heaviest = 0, mass[leaf, likeliest(mass[leaf])]
+        while mass[leaf, label] < heaviest * (1 - _TIE):
+            label += 1
+        is_named[leaf, label] = 1
+
+
+@kernel
+def _wrong_weight(mass: np.ndarray, is_named: np.ndarray) -> float:
+    wrong = 0.0
+    for leaf in range(mass.shape[0]):
+        for label in range(mass.shape[1]):
+            wrong += mass[leaf, label] * (1 - is_named[leaf, label])
+    return wrong
 
 
 @kernel

@@ -3,6 +3,7 @@
 import numpy as np
 
 from stream_boost.core.jit import kernel
+from stream_boost.core.softmax import likeliest
 
 
 def leads(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -12,9 +13,15 @@ def leads(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return out
 
 
+@kernel
 def vote_range(values: np.ndarray) -> float:
     """The most that one hypothesis can add to a lead: 2α for a discrete one."""
-    return float((values.max(axis=1) - values.min(axis=1)).max())
+    widest = 0.0
+    for scores in values:
+        highest = scores[likeliest(scores)]
+        for score in scores:
+            widest = highest - score if highest - score > widest else widest
+    return widest
 
 
 @kernel
