@@ -2,21 +2,26 @@
 
 Compiled code never allocates: Python owns every array. That spares numba's reference counting,
 which would otherwise cost more than a small kernel's own work.
+
+numba does not document three things used here, so pyproject.toml caps its version: `_nrt=False`,
+the entry point that `compile` returns, and that a cache file is named after its function.
 """
 
 import contextlib
 import functools
 import hashlib
 import logging
+import os
+import signal
+import threading
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core.caching import FunctionCache
-from numba.core.compiler_lock import global_compiler_lock
+from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -25,8 +30,23 @@ unsigned: Any = np.uint64
 
 _config: Any = numba.config
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_KERNEL_OPTIONS: dict[str, Any] = {**_OPTIONS, "nogil": True}
 _INNER_OPTIONS: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True, "forceinline": True}
 _DISPATCHERS: list[Any] = []  # each owns the machine code behind an entry point
+
+_compiling = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    # A fork waits for a compile under way, whose locks no thread of the child could release.
+    os.register_at_fork(
+        before=_compiling.acquire,
+        after_in_parent=_compiling.release,
+        after_in_child=_compiling.release,
+    )
+
+
+def record(**fields: type) -> np.dtype:
+    """The dtype of records whose fields are attributes, in plain Python as in compiled code."""
+    return np.dtype((np.record, np.dtype(list(fields.items()), align=True)))
 
 
 def inner(function: Function) -> Function:
@@ -39,14 +59,15 @@ def kernel(function: Function) -> Function:
 
     A kernel has one signature: its arrays must be contiguous and keep their dtypes. Later calls
     skip numba's type dispatch, which takes ten times as long as the call. With NUMBA_BOUNDSCHECK=1
-    the types are checked along with the indices.
+    the types are checked along with the indices, and with NUMBA_DISABLE_JIT=1 nothing is compiled.
     """
     if _config.DISABLE_JIT:
-        return function
+        return cast(Function, _interpreted(function))
 
     def first_call(*args: Any) -> Any:
-        with global_compiler_lock:
+        with _compiling, _interrupts_deferred():
             if call.func is first_call:  # or another thread got here first
+                # A partial can change its target, and unlike a wrapper it adds no Python call.
                 call.__setstate__((_compile(function, args), (), {}, vars(call)))  # type: ignore[attr-defined]
         return call(*args)
 
@@ -59,39 +80,92 @@ def bind(compiled: Callable[..., Any], arrays: Any) -> Callable[..., Any]:
     return types.MethodType(compiled, arrays)
 
 
-def _compile(function: Callable[..., Any], args: tuple[Any, ...]) -> Callable[..., Any]:
-    dispatcher: Any = numba.njit(nogil=True, **_OPTIONS)(function)
+def _interpreted(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Like compiled code, it wraps around and overflows silently, and returns Python's numbers."""
+
+    @functools.wraps(function)
+    def call(*args: Any) -> Any:
+        with np.errstate(all="ignore"):
+            return _plain(function(*args))
+
+    return call
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_plain, value))
+    return value.item() if isinstance(value, np.generic) else value
+
+
+@contextlib.contextmanager
+def _interrupts_deferred() -> Iterator[None]:
+    """Hold Ctrl-C back: inside numba it may be lost, or break every later compile."""
+    handler = signal.getsignal(signal.SIGINT)
+    if not callable(handler) or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    caught: list[Any] = []
+    signal.signal(signal.SIGINT, lambda *arguments: caught.append(arguments))
     try:
-        dispatcher._cache = _CoreCache(function)
-    except RuntimeError:  # no writable folder: compile in every process
-        _announce_compile()
-    entry_point = dispatcher.compile(tuple(map(numba.typeof, args)))
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if caught:
+            handler(*caught[0])
+
+
+def _compile(function: Callable[..., Any], args: tuple[Any, ...]) -> Callable[..., Any]:
+    signature = tuple(map(numba.typeof, args))
+    with event.install_listener("numba:compile", _CompileNotice()):
+        dispatcher = _through_cache(function, signature) or numba.njit(**_KERNEL_OPTIONS)(function)
+        entry_point = dispatcher.compile(signature)
     dispatcher.disable_compile()
     _DISPATCHERS.append(dispatcher)
     return dispatcher if _config.BOUNDSCHECK else entry_point
 
 
-class _CoreCache(FunctionCache):
-    """numba's disk cache, which by itself misses an edit to a callee in another file."""
+def _through_cache(function: Callable[..., Any], signature: tuple[Any, ...]) -> Any:
+    """A dispatcher that has loaded or compiled the function, or None if the cache is no use."""
+    try:
+        dispatcher: Any = numba.njit(cache=True, **_KERNEL_OPTIONS)(_named_for_cache(function))
+    except RuntimeError:  # no writable folder
+        return None
+    for is_damaged in (False, True):
+        try:
+            if is_damaged:
+                dispatcher.recompile()  # empties the function's cache
+            dispatcher.compile(signature)
+        except numba.NumbaError:
+            raise
+        except Exception:  # unpickling a damaged file can raise anything
+            pass
+        if dispatcher.signatures:  # even if it was not saved: a full disk costs only the cache
+            return dispatcher
+    return None
 
-    def _index_key(self, sig: Any, codegen: Any) -> Any:
-        return super()._index_key(sig, codegen), _core_digest(), _config.BOUNDSCHECK
 
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        overload = super().load_overload(sig, target_context)
-        if overload is None:
-            _announce_compile()
-        return overload
-
-    def save_overload(self, sig: Any, data: Any) -> None:
-        with contextlib.suppress(OSError):  # a full disk costs the cache, not the event
-            super().save_overload(sig, data)
+def _named_for_cache(function: Any) -> Callable[..., Any]:
+    """A copy whose name holds what numba's cache misses: callees' files, and bounds checks."""
+    copy = types.FunctionType(
+        function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
+    )
+    checked = "_checked" if _config.BOUNDSCHECK else ""
+    copy.__qualname__ = f"{function.__qualname__}_{_core_digest()}{checked}"
+    return copy
 
 
 @functools.cache
 def _core_digest() -> str:
     sources = sorted(Path(__file__).parent.rglob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]
+
+
+class _CompileNotice(event.Listener):
+    def on_start(self, event: Any) -> None:
+        _announce_compile()
+
+    def on_end(self, event: Any) -> None:
+        pass
 
 
 @functools.cache
