@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+ORACLES := plain_python or five_point or worked_votes or gini or newton or draw_for_draw or evidence
 
 .PHONY: demo test test-slow lint
 
@@ -7,10 +8,13 @@ demo: .venv/has-base
 	$(BIN)/stream-boost demo
 
 # Kernels check neither indices nor types, so their tests run once more with both checked.
+# The oracle tests that are small enough then run as plain Python.
 test: .venv/has-test
 	$(BIN)/pytest -n auto --maxprocesses 4
 	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=.cache/checked \
 		$(BIN)/pytest -n auto --maxprocesses 4 tests/batch tests/streams tests/storage tests/monitor
+	NUMBA_DISABLE_JIT=1 $(BIN)/pytest -W error::RuntimeWarning -k "$(ORACLES)" \
+		tests/batch tests/streams tests/monitor/test_evidence.py
 
 # Also needs Java, Maven, Chromium and Prometheus on the PATH.
 test-slow: .venv/has-test .venv/has-slow

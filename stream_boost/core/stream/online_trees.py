@@ -10,15 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_boost.core import tuning
-from stream_boost.core.jit import inner
+from stream_boost.core.jit import inner, record
 from stream_boost.core.random import draw, generator
 from stream_boost.core.rows import holds_categories
 
 # A value passes a test if low <= value <= high. That covers a threshold from either side, one
 # category, and being present at all; a missing value passes nothing.
-TEST = np.dtype([("low", np.float64), ("high", np.float64), ("column", np.uint32)], align=True)
+TEST = record(low=np.float64, high=np.float64, column=np.uint32)
 # A row goes to node `left + 1` if it passes, and otherwise to `left`. At a leaf, `left` is 0.
-BRANCH = np.dtype([*TEST.descr[:3], ("left", np.uint16), ("leaf", np.uint16)], align=True)
+BRANCH = record(low=np.float64, high=np.float64, column=np.uint32, left=np.uint16, leaf=np.uint16)
 
 
 MEMORIES = len(tuning.LEAF_FADINGS)
@@ -156,19 +156,19 @@ def _tally(tests: np.ndarray, passed: np.ndarray, by_column: np.ndarray, weight:
 def _best_candidate(passed: np.ndarray) -> tuple[int, float]:
     """The test with the greatest Gini gain, and that gain as a share of the impurity."""
     whole = passed.shape[1] - 1
-    total = squares = 0.0
+    total = squares = np.float64(0)  # plain Python would make 0.0 plus a float32 a float32
     for label in range(len(passed)):
         total += passed[label, whole]
-        squares += float(passed[label, whole]) ** 2
+        squares += passed[label, whole] ** 2
     total += 1e-300
     impurity = total - squares / total
     best, best_score = 0, squares / total
     if not impurity > 1e-6 * total > 0:
         return best, 0.0
     for at in range(whole):
-        inside = inside_squares = outside_squares = 0.0
+        inside = inside_squares = outside_squares = np.float64(0)
         for label in range(len(passed)):
-            weight = float(passed[label, at])
+            weight = passed[label, at]
             inside += weight
             inside_squares += weight * weight
             outside_squares += (passed[label, whole] - weight) ** 2
@@ -190,7 +190,7 @@ def _split(nodes: np.ndarray, node: int, new_leaf: int, test: Any) -> None:
 @inner
 def _bequeath(old: np.ndarray, new: np.ndarray, passed: np.ndarray, candidate: int) -> None:
     """Give the new leaf the part of the old one's memory that would have passed the test."""
-    prior = tuning.INHERITANCE_PRIOR
+    prior = np.float64(tuning.INHERITANCE_PRIOR)
     for label in range(len(passed)):
         share = (passed[label, candidate] + prior) / (passed[label, -1] + 2 * prior)
         for memory in range(MEMORIES):

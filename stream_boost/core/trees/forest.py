@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_boost.core.jit import inner, kernel, unsigned
+from stream_boost.core.jit import inner, kernel, record, unsigned
 from stream_boost.core.rows import Rows
 from stream_boost.core.threads import ONE_THREAD, Threads
 from stream_boost.core.trees.projection import Projection, project
 
 # A row goes to node `left + 1` if its value is above the threshold, and otherwise to `left`. The
 # probe is twice the slot, plus one if missing values go right. A leaf leads back to itself.
-NODE = np.dtype([("threshold", np.float64), ("probe", np.uint32), ("left", np.uint32)], align=True)
+NODE = record(threshold=np.float64, probe=np.uint32, left=np.uint32)
 
 
 class Forest(NamedTuple):

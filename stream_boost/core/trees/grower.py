@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_boost.core import tuning
-from stream_boost.core.jit import inner, kernel, unsigned
+from stream_boost.core.jit import inner, kernel, record, unsigned
 from stream_boost.core.plans import MAX_BINS
 from stream_boost.core.random import draw
 from stream_boost.core.trees.binning import NO_BIN, Binned, Bins
@@ -13,7 +13,7 @@ from stream_boost.core.trees.forest import NODE
 from stream_boost.core.trees.splits import Scan, best_cut, cell_weight, uncut_score
 
 ROUNDING = 1e-12  # where all rows weigh 1: what subtracting histograms may leave in an empty bin
-_BRANCH = np.dtype([(field, np.int64) for field in ("node", "start", "stop", "depth")])
+_BRANCH = record(node=np.int64, start=np.int64, stop=np.int64, depth=np.int64)
 
 
 class Limits(NamedTuple):
