@@ -29,7 +29,6 @@ from river import ensemble, tree
 from benchmarks.common import print_table, seconds
 from stream_boost import StreamBoostClassifier
 from stream_boost.beam import Score, ScoreAndLearn, TrainOnWindows
-from stream_boost.estimators.warmup import warm_up
 
 FEATURES = [f"x{n}" for n in range(10)]
 FIELDS = {"key": "key", "id": "id", "time": "time"}
@@ -192,7 +191,7 @@ def main() -> None:
     parser.add_argument("--keys", type=int, nargs="+", default=[1, 100])
     parser.add_argument("--publish-every", type=int, default=10_000, help="0 for no models")
     args = parser.parse_args()
-    warm_up()
+    StreamBoostClassifier()  # loads the kernels
     worker_handlers.STATE_CACHE_SIZE_MB = 0
     logging.disable(logging.WARNING)  # Beam warns about the peers' coders
     generate(100, keys=1)

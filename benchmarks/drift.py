@@ -18,7 +18,6 @@ from river.datasets import synth
 
 from benchmarks.common import print_table, read_streams, seconds
 from stream_boost.estimators.blended import StreamBoostClassifier
-from stream_boost.estimators.warmup import warm_up
 from stream_boost.monitor import DriftMonitor
 
 N_FEATURES = 20
@@ -244,7 +243,7 @@ def main() -> None:
     arguments = parser.parse_args()
     files = recorded(arguments.folder) if arguments.folder else {}
 
-    warm_up()
+    StreamBoostClassifier()  # loads the kernels
     show("Steady streams", false_alarms(arguments.seeds))
     show("Known changes", delays(arguments.seeds, files))
     if files:

@@ -7,8 +7,8 @@ if TYPE_CHECKING:
     from stream_boost.estimators.batch import AdaBoostClassifier
     from stream_boost.estimators.blended import StreamBoostClassifier
     from stream_boost.estimators.frozen import FrozenModel, fit_events
-    from stream_boost.estimators.loading import load, loads
     from stream_boost.estimators.online import OnlineAdaBoostClassifier
+    from stream_boost.estimators.saving import load, loads
     from stream_boost.estimators.windowed import WindowedAdaBoostClassifier
     from stream_boost.monitor import DriftMonitor
     from stream_boost.storage import ModelFileError
@@ -38,8 +38,8 @@ _HOMES = {
     "StreamBoostClassifier": "estimators.blended",
     "WindowedAdaBoostClassifier": "estimators.windowed",
     "fit_events": "estimators.frozen",
-    "load": "estimators.loading",
-    "loads": "estimators.loading",
+    "load": "estimators.saving",
+    "loads": "estimators.saving",
 }
 
 

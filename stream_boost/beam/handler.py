@@ -10,8 +10,7 @@ from stream_boost.beam.models import Path, read_file
 from stream_boost.beam.outputs import METRICS_NAMESPACE
 from stream_boost.beam.records import as_dict
 from stream_boost.estimators.frozen import FrozenModel
-from stream_boost.estimators.loading import loads
-from stream_boost.estimators.warmup import warm_up
+from stream_boost.estimators.saving import loads
 
 
 class StreamBoostModelHandler(ModelHandler[Any, PredictionResult, FrozenModel]):
@@ -27,7 +26,6 @@ class StreamBoostModelHandler(ModelHandler[Any, PredictionResult, FrozenModel]):
         self._path = os.fspath(path)
 
     def load_model(self) -> FrozenModel:
-        warm_up()
         return loads(read_file(self._path)).freeze()
 
     def update_model_path(self, model_path: str | None = None) -> None:

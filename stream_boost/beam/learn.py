@@ -12,8 +12,8 @@ from stream_boost.beam.models import Path, read_file
 from stream_boost.beam.ordered import run_in_order
 from stream_boost.beam.outputs import Model, Prediction, Snapshot
 from stream_boost.beam.records import Fields, check_seconds
-from stream_boost.estimators.loading import loads
 from stream_boost.estimators.parameters import whole
+from stream_boost.estimators.saving import loads
 from stream_boost.estimators.stream import StreamClassifier
 from stream_boost.monitor import DriftMonitor
 from stream_boost.serving.join import MAX_WAITING

@@ -18,7 +18,7 @@ from stream_boost.beam.outputs import (
     tagged,
 )
 from stream_boost.beam.records import Fields, Record
-from stream_boost.estimators.loading import loads
+from stream_boost.estimators.saving import loads
 from stream_boost.estimators.stream import StreamClassifier
 from stream_boost.monitor import DriftMonitor
 from stream_boost.monitor.watched import serve

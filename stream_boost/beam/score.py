@@ -16,7 +16,6 @@ from stream_boost.beam.scoring import Batch, Event, Reader, give_predictions, gi
 from stream_boost.beam.shelf import Shelf, as_side_input
 from stream_boost.estimators.frozen import FrozenModel
 from stream_boost.estimators.parameters import whole
-from stream_boost.estimators.warmup import warm_up
 
 BATCH = 1024  # a bundle's last batch is smaller, so a slow stream does not wait for one to fill
 
@@ -112,7 +111,6 @@ class _ScoreAsOf(beam.DoFn):
         self._reader = reader
 
     def setup(self) -> None:
-        warm_up()
         self._shelf = Shelf()
 
     def process(self, batch: Sequence[Any], published: list[Any]) -> Iterator[Any]:

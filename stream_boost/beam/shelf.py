@@ -13,7 +13,7 @@ from apache_beam.transforms.window import GlobalWindows
 
 from stream_boost.beam.outputs import UNTIMED, Model
 from stream_boost.estimators.frozen import FrozenModel
-from stream_boost.estimators.loading import loads
+from stream_boost.estimators.saving import loads
 
 OPEN_MODELS = 256  # in each thread of a worker
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from stream_boost import storage
-from stream_boost.estimators.loading import loads
+from stream_boost.estimators.saving import loads
 from stream_boost.monitor import DriftMonitor
 from stream_boost.serving.step import ScoreThenLearn
 
@@ -29,8 +29,10 @@ class Checkpoint:
         )
 
     def to_bytes(self) -> bytes:
+        model = self.step.model.to_bytes()
+        loads(model)  # or it would replace a checkpoint that can be opened
         state = {
-            "model": np.frombuffer(self.step.model.to_bytes(), np.uint8),
+            "model": np.frombuffer(model, np.uint8),
             "max_waiting": self.step.join.max_waiting,
             "step": self.step.to_state(),
             "monitor": self.monitor.to_state(),

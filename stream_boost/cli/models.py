@@ -5,7 +5,7 @@ from collections.abc import Collection
 from typing import Any
 
 from stream_boost.cli.files.request import Batch, Request
-from stream_boost.estimators.loading import load
+from stream_boost.estimators.saving import load
 from stream_boost.estimators.stream import StreamClassifier
 from stream_boost.serving.models import NAMED_MODELS
 
@@ -24,6 +24,11 @@ def model_to_continue(arguments: Namespace) -> StreamClassifier | None:
     model = load(arguments.start)
     if not isinstance(model, StreamClassifier):
         raise ValueError(f"{arguments.start}: this model can score, but cannot go on learning")
+    if unnamed := [repr(name) for name in model.features if not isinstance(name, str)]:
+        raise ValueError(
+            f"{arguments.start}: no column can match a feature whose name is not text, "
+            f"such as {unnamed[0]}"
+        )
     return model
 
 

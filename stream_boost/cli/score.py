@@ -16,7 +16,7 @@ from stream_boost.cli.files.request import Batch, listed
 from stream_boost.cli.models import request_for
 from stream_boost.cli.outputs import check_outputs, json_lines, prediction
 from stream_boost.cli.progress import with_progress
-from stream_boost.estimators.loading import load
+from stream_boost.estimators.saving import load
 from stream_boost.storage import replacing
 
 # What a spreadsheet would run as a formula. A signed number is not among them.
@@ -27,7 +27,7 @@ log = logging.getLogger("stream_boost")
 
 def main(arguments: Namespace) -> None:
     check_outputs([arguments.output], inputs=[arguments.file, arguments.model_file])
-    model = load(arguments.model_file)
+    model = load(arguments.model_file).freeze(min_events=1)  # any kind, with its own answers
     if not len(model.classes) or not model.features:
         raise ValueError(f"{arguments.model_file}: the model has learned nothing yet")
     own = {"prediction", "probabilities", *(f"p_{label}" for label in model.classes)}

@@ -75,9 +75,9 @@ def kernel(function: Function) -> Function:
     return cast(Function, functools.update_wrapper(call, function))
 
 
-def bind(compiled: Callable[..., Any], arrays: Any) -> Callable[..., Any]:
-    """Fix a kernel's first argument, without putting a Python call in between."""
-    return types.MethodType(compiled, arrays)
+def bind(compiled: Callable[..., Any], *arguments: Any) -> Callable[..., Any]:
+    """Fix a kernel's first arguments, without putting a Python call in between."""
+    return functools.partial(compiled, *arguments)
 
 
 def _interpreted(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -53,16 +53,18 @@ class Sizes(NamedTuple):
     codes: int
 
 
-class Held(NamedTuple):
-    """Flags for the columns and the category codes that some part of a model still refers to."""
+class InUse(NamedTuple):
+    """Flags for the columns and the category codes that some part of a model refers to."""
 
     columns: np.ndarray
     codes: np.ndarray
 
-    def add(self, rows: Rows) -> None:
-        by_column, by_code = (np.zeros(len(flags), np.int64) for flags in self)
-        count_entries(rows, by_column, by_code)
-        self.columns[by_column > 0] = self.codes[by_code > 0] = True
+
+def count_uses(rows: Rows, sizes: Sizes) -> tuple[np.ndarray, np.ndarray]:
+    """How many of the rows have each column, and each category code."""
+    by_column, by_code = np.zeros(sizes.columns, np.int64), np.zeros(sizes.codes, np.int64)
+    _count_rows(rows, by_column, by_code)
+    return by_column, by_code
 
 
 @inner
@@ -84,12 +86,17 @@ def finite(value: float) -> float:
     return LARGEST if value > LARGEST else -LARGEST if value < -LARGEST else value
 
 
+@inner
+def count_row(rows: Rows, row: int, by_column: np.ndarray, by_code: np.ndarray) -> None:
+    columns, values = entries(rows, row)
+    for at in range(len(columns)):
+        if values[at] == values[at]:
+            by_column[columns[at]] += 1
+            if holds_categories(columns[at]) and values[at] < len(by_code):
+                by_code[int(values[at])] += 1
+
+
 @kernel
-def count_entries(rows: Rows, by_column: np.ndarray, by_code: np.ndarray) -> None:
+def _count_rows(rows: Rows, by_column: np.ndarray, by_code: np.ndarray) -> None:
     for row in range(len(rows.spans)):
-        columns, values = entries(rows, row)
-        for at in range(len(columns)):
-            if values[at] == values[at]:
-                by_column[columns[at]] += 1
-                if holds_categories(columns[at]):
-                    by_code[int(values[at])] += 1
+        count_row(rows, row, by_column, by_code)

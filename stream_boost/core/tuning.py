@@ -102,7 +102,8 @@ BLEND_WANDER = 3e-6  # added to it at each event: following drift against steadi
 LARGEST_BLEND_STEP = 2.0  # in the log-odds of the event at hand: quick turns against overshooting
 HALF_TRUST_DELAY = 10  # events after which a served opinion counts half,
 LEAST_TRUST = 0.02  # down to this
-OFFSET_RATE = 0.005  # of the classes' offsets
+OFFSET_RATE = 0.005  # of the classes' offsets, while events differ in weight
+OFFSET_FADING = 0.999  # and while they do not
 NOISE_MEMORY = 2000  # events, or the longest window if that is shorter
 NOISE_EVIDENCE = 30.0  # damps the first steps of the noise share
 MOST_NOISE = 0.5
@@ -110,3 +111,16 @@ MOST_NOISE = 0.5
 # Sample weights and class shares are judged against about this many recent events.
 WEIGHT_MEMORY = 1000
 CLASS_MEMORY = 20_000
+SETTLED_WEIGHT = 1e-4  # equal weights this close to their running mean count as the mean
+
+# Retiring classes: time and memory against having to learn a returning class again
+ROOMY_CLASSES = 32  # with fewer, none is retired
+SHORTEST_ABSENCE = 2048  # events
+ABSENCE_IN_GAPS = 50  # and this many times the usual gap between the class's events
+RETIRED_SHARE = 0.25  # they go together once they are this many, since each time restarts the fits
+
+# A frozen model keeps a name, a category or a weight only if this many events stand behind it.
+LEAST_SUPPORT = 5
+# It rounds thresholds that are whole numbers from this size on, to this many bits of their spread.
+SHORTEST_IDENTIFIER = 1e6
+IDENTIFIER_BITS = 12

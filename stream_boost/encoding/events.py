@@ -10,7 +10,7 @@ import numpy as np
 
 from stream_boost.core.rows import UNKNOWN_CATEGORY, Rows
 from stream_boost.encoding.values import interpret
-from stream_boost.encoding.vocabulary import Vocabulary, check_width, name_order
+from stream_boost.encoding.vocabulary import News, Vocabulary, check_width, name_order
 
 Event = Mapping[Any, Any]
 
@@ -48,17 +48,16 @@ def read_event(x: Event, nominal: frozenset[Hashable]) -> dict[Hashable, float |
 
 
 class EventWriter:
-    """Writes each event over the last, in `row`."""
+    """Writes each event over the last, in `row`, which it replaces if an event does not fit."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         self.vocabulary = vocabulary
         self.row = Rows.empty(1, 0, 0)
-        self.unknown: dict[Hashable, float | str] = {}  # what the vocabulary lacked for this event
         self._shape: _Shape | None = None
         self._last_size = self._repeats = 0
 
-    def write(self, x: Event) -> bool:
-        """Return False if the event only had to be copied, and so `row` is the same object."""
+    def write(self, x: Event) -> News:
+        """Return what the vocabulary lacks for this event, in the order in which to add it."""
         shape = self._shape
         if shape is not None and type(x) is dict and len(x) == shape.size:
             try:
@@ -74,25 +73,15 @@ class EventWriter:
                     else type(sum(values, 0.0)) is float
                 ):
                     shape.pack(*values)
-                    return False
+                    return ()
             except (KeyError, TypeError, ValueError, OverflowError, struct.error):
                 pass  # another shape, or a bad value: the general way will tell
-        self._write_any(x)
-        return True
+        return self._write_any(x)
 
-    def forget_shape(self) -> None:
-        self._shape = None
-
-    def register_unknown(self, x: Event) -> None:
-        """Add what the event just written has that is new, and write it again in full."""
-        if self.unknown:
-            for name in sorted(self.unknown, key=name_order):
-                self.vocabulary.add(name, self.unknown[name])
-            self.write(x)
-
-    def _write_any(self, x: Event) -> None:
+    def _write_any(self, x: Event) -> News:
+        had_shape, self._shape = self._shape is not None, None
         values = read_event(x, self.vocabulary.nominal)
-        features, by_column, unknown = self.vocabulary.features, {}, {}
+        features, by_column, unknown = self.vocabulary.readable, {}, {}
         for name, value in values.items():
             feature = features.get(name)
             if feature is None:
@@ -112,14 +101,15 @@ class EventWriter:
         self.row.values[:size] = [by_column[column] for column in columns]
 
         # A shape that has just failed is only rebuilt now and then, as it may well fail again.
-        self._repeats = self._repeats + 1 if size == self._last_size and not self._shape else 0
-        self.unknown, self._last_size, self._shape = unknown, size, None
+        self._repeats = self._repeats + 1 if size == self._last_size and not had_shape else 0
+        self._last_size = size
         is_whole = size == len(x) > 1 and not unknown
         if is_whole and self._repeats % 16 == _REMEMBERED_SHAPES:
             self._shape = self._shape_of(x, values)
+        return [(name, unknown[name]) for name in sorted(unknown, key=name_order)]
 
     def _shape_of(self, x: Event, values: dict[Hashable, float | str]) -> _Shape | None:
-        features = self.vocabulary.features
+        features = self.vocabulary.readable
         names = sorted(values, key=lambda name: features[name].column)
         categories, kinds = [], set()
         for place, name in enumerate(names):
@@ -139,8 +129,9 @@ def sparse_rows(events: Iterable[Event], vocabulary: Vocabulary) -> Rows:
     """Register and encode events whose keys differ, at a cost of the features that each has."""
     writer, columns, values = EventWriter(vocabulary), [np.zeros(0, np.uint32)], [np.zeros(0)]
     for x in events:
-        writer.write(x)
-        writer.register_unknown(x)
+        if news := writer.write(x):
+            vocabulary.add(news)
+            writer.write(x)
         size = writer.row.spans[0, 2]
         columns.append(writer.row.columns[:size].copy())
         values.append(writer.row.values[:size].copy())

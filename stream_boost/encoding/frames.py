@@ -36,7 +36,13 @@ def categorical_places(X: Any) -> list[int]:
 
 
 def frame_events(X: Any) -> list[dict[Any, Any]]:
-    return list(_wrap(X).iter_rows(named=True))
+    frame = _wrap(X)
+    events = list(frame.iter_rows(named=True))
+    for series in frame.iter_columns():
+        if hasattr(native := series.to_native(), "sparse"):
+            for row in np.setdiff1d(np.arange(len(frame)), native.array.sp_index.indices).tolist():
+                del events[row][series.name]
+    return events
 
 
 def to_list(values: Any) -> list[Any]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from stream_boost.core.rows import UNKNOWN_CATEGORY, Rows
 from stream_boost.encoding.values import MISSING, interpret, numpy_seconds
-from stream_boost.encoding.vocabulary import Vocabulary, check_width, name_order
+from stream_boost.encoding.vocabulary import News, Vocabulary, check_width, name_order
 
 _PLAIN_NUMBERS = frozenset({float, int, bool, type(None), np.float64})
 _PLAIN_TEXT = frozenset({str, type(None)})
@@ -50,8 +50,8 @@ class Table:
         ]
         return Table(columns, len(rows))
 
-    def register(self, vocabulary: Vocabulary, part: slice = slice(None)) -> None:
-        """Add what is new, in the order in which one event at a time would have."""
+    def news(self, vocabulary: Vocabulary, part: slice | np.ndarray = slice(None)) -> News:
+        """What the vocabulary lacks, in the order in which one event at a time would add it."""
         news: list[tuple[int, int, float | str]] = []
         for place, (name, numbers, texts, which) in enumerate(self.columns):
             feature = vocabulary.features.get(name)
@@ -65,14 +65,13 @@ class Table:
                     for text, row in zip(found.tolist(), rows.tolist(), strict=True)
                     if text >= 0 and texts[text] not in known
                 ]
-        for _, place, value in sorted(news):
-            vocabulary.add(self.columns[place].name, value)
+        return [(self.columns[place].name, value) for _, place, value in sorted(news)]
 
     def rows(self, vocabulary: Vocabulary, part: slice = slice(None)) -> Rows:
         """Features that the vocabulary lacks are left out."""
         by_column = {}
         for name, numbers, texts, which in self.columns:
-            feature = vocabulary.features.get(name)
+            feature = vocabulary.readable.get(name)
             if feature is None:
                 continue
             if which is None or not np.isnan(numbers[part]).all():

@@ -1,9 +1,9 @@
 """The batch core, as a scikit-learn estimator."""
 
-import dataclasses
+import copy
 import os
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -12,27 +12,36 @@ from sklearn.utils import Tags, check_random_state, get_tags
 from sklearn.utils.validation import validate_data
 
 from stream_boost.core import plans
-from stream_boost.core import state as check
 from stream_boost.core.batch.boosting import boost
 from stream_boost.core.batch.fitting import RULES, base_scores
 from stream_boost.core.batch.margins import leads
+from stream_boost.core.records import Tree, from_tree, require, to_tree
 from stream_boost.core.softmax import probabilities
-from stream_boost.core.state import State
 from stream_boost.core.threads import BLOCK_ROWS, ONE_THREAD, Threads
-from stream_boost.core.tuning import BATCH_SAMPLES
+from stream_boost.core.tuning import BATCH_SAMPLES, LEAST_SUPPORT
 from stream_boost.encoding.labels import Labels
 from stream_boost.estimators import batch_data, parameters
 from stream_boost.estimators.early_stopping import hold_out, until_no_gain
-from stream_boost.estimators.frozen import FrozenModel, freeze_fit
+from stream_boost.estimators.frozen import FrozenModel, fit_scorer
 from stream_boost.estimators.history import History
-from stream_boost.estimators.predictor import Saveable
+from stream_boost.estimators.saving import Saveable
 from stream_boost.estimators.voters import (
     ForeignVoters,
     Split,
+    StoredVoters,
     TreeVoters,
     train_foreign,
     train_trees,
 )
+
+
+class StoredBatchModel(NamedTuple):
+    parameters: dict[str, Any]
+    classes: list[Any]
+    has_names: bool
+    settings: plans.Settings
+    voters: StoredVoters
+    history: History
 
 
 class AdaBoostClassifier(Saveable, ClassifierMixin, BaseEstimator):
@@ -157,10 +166,10 @@ class AdaBoostClassifier(Saveable, ClassifierMixin, BaseEstimator):
         base = base_scores(split.labels, split.weights, rule, rounds)
         burden = np.zeros(len(labels))
         burden[train] = rule.weights / split.weights * (split.weights.sum() / (rule.total or 1.0))
-        validate_data(self, X, skip_check_array=True)
-        self._keep(
-            classes, settings, training.finish(base, rounds), History.of(base, rounds, burden)
-        )
+        fitted, voters = copy.copy(self), training.finish(base, rounds)
+        validate_data(fitted, X, skip_check_array=True)
+        fitted._keep(classes, settings, voters, History.of(base, rounds, burden))
+        self.__dict__ = fitted.__dict__  # at once, so that an interrupt cannot mix two fits
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -223,11 +232,15 @@ class AdaBoostClassifier(Saveable, ClassifierMixin, BaseEstimator):
         rows = np.argsort(-self._history.burden, kind="stable")[: parameters.whole("n", n, 1)]
         return rows, self._history.burden[rows]
 
-    def freeze(self) -> FrozenModel:
-        """A copy that scores dicts and needs no scikit-learn. An array's features are 0, 1, 2..."""
+    def freeze(self, min_events: int = LEAST_SUPPORT) -> FrozenModel:
+        """A copy that scores dicts and needs no scikit-learn. An array's features are 0, 1, 2...
+
+        It knows no feature or category that fewer than `min_events` rows had.
+        """
         self._require_fit()
-        vocabulary, ensemble = TreeVoters.from_state(self._voters.to_state())
-        return freeze_fit(ensemble, self._settings, vocabulary, Labels(self.classes_.tolist()))
+        vocabulary, ensemble, column_counts, code_counts = self._voters.record().restore()
+        scorer = fit_scorer(ensemble, vocabulary, self.classes_.tolist())
+        return FrozenModel(scorer.supported(column_counts, code_counts, min_events), None)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -296,39 +309,27 @@ class AdaBoostClassifier(Saveable, ClassifierMixin, BaseEstimator):
         with self._threads() as threads:
             return self._voters.scores(X, threads)
 
-    def _to_state(self) -> State:
+    def _to_tree(self) -> Tree:
         self._require_fit()
-        params = self.get_params(deep=False)
+        given = self.get_params(deep=False)
         if self.categorical_features is not None:
-            params["categorical_features"] = list(self.categorical_features)
+            given["categorical_features"] = list(self.categorical_features)
         if isinstance(self.random_state, np.random.RandomState):
-            params["random_state"] = None
-        return {
-            "voters": self._voters.to_state(),
-            "parameters": params,
-            "classes": self.classes_.tolist(),
-            "has_names": hasattr(self, "feature_names_in_"),
-            "settings": dataclasses.asdict(self._settings),
-            "history": self._history._asdict(),
-        }
+            given["random_state"] = None
+        classes, has_names = self.classes_.tolist(), hasattr(self, "feature_names_in_")
+        fit = self._settings, self._voters.record(), self._history
+        return to_tree(StoredBatchModel(given, classes, has_names, *fit))
 
     @classmethod
-    def _from_state(cls, state: State) -> Self:
-        model, voters = cls(**state["parameters"]), TreeVoters.from_state(state["voters"])
-        classes, features = np.array(Labels(state["classes"]).classes), voters.vocabulary.features
-        check.require(
-            classes.shape == voters.ensemble.forest.base.shape and len(classes), "classes"
-        )
-        check.require(2 * len(features) == voters.vocabulary.n_columns, "the vocabulary")
+    def _from_tree(cls, tree: Tree) -> Self:
+        stored = from_tree(StoredBatchModel, tree)
+        model, voters = cls(**stored.parameters), stored.voters.restore()
+        classes, features = np.array(Labels(stored.classes).classes), voters.vocabulary.features
+        require(classes.shape == voters.ensemble.forest.base.shape, "classes")
         model.n_features_in_ = len(features)
-        if state["has_names"]:
+        if stored.has_names:
             model.feature_names_in_ = np.array(list(features), object)
-        model._keep(
-            classes,
-            plans.Settings(**state["settings"]),
-            voters,
-            History.from_state(state["history"]),
-        )
+        model._keep(classes, stored.settings, voters, stored.history)
         return model
 
 

@@ -36,8 +36,7 @@ def new_vocabulary(X: Any, categorical: Collection[Any]) -> Vocabulary:
             raise ValueError(f"categorical_features has {feature!r}, which is no column of X")
         nominal.add(feature if feature in names else names[feature])
     vocabulary = Vocabulary(nominal)
-    for name in names:
-        vocabulary.add(name, 0.0)
+    vocabulary.add([(name, 0.0) for name in names])
     return vocabulary
 
 
@@ -53,7 +52,7 @@ def to_rows(X: Any, vocabulary: Vocabulary, register: bool = False) -> Rows:
             [read_column(name, values, name in nominal) for name, values in pairs], len(X)
         )
     if register:
-        table.register(vocabulary)
+        vocabulary.add(table.news(vocabulary))
     return table.rows(vocabulary)
 
 

@@ -1,11 +1,15 @@
 """The default model."""
 
-import dataclasses
 from collections.abc import Collection, Hashable
 from typing import Any
 
 from stream_boost.core import plans, tuning
 from stream_boost.core.random import derive_seed
+from stream_boost.core.stream.committee import Committee
+from stream_boost.core.stream.linear import Linear
+from stream_boost.core.stream.member import Member
+from stream_boost.core.stream.online import OnlineBoosting
+from stream_boost.core.stream.window import Window
 from stream_boost.estimators import parameters
 from stream_boost.estimators.stream import StreamClassifier
 
@@ -13,7 +17,7 @@ _SIZES = tuple(plan.size for plan in tuning.WINDOWS)
 
 
 class StreamBoostClassifier(StreamClassifier):
-    """Three windows over one buffer, online boosting and a linear model, blended by recent loss.
+    """Three windows over one buffer, online boosting and a linear model, in a learned blend.
 
     Parameters
     ----------
@@ -51,41 +55,40 @@ class StreamBoostClassifier(StreamClassifier):
         nominal_attributes: Collection[Hashable] | None = None,
         seed: int | None = 0,
     ) -> None:
-        self.window_sizes, self.n_models, self.linear, self.seed = (
-            window_sizes,
-            n_models,
-            linear,
-            seed,
-        )
+        self.window_sizes, self.n_models = window_sizes, n_models
+        self.linear, self.seed = linear, seed
         if not isinstance(window_sizes, Collection) or len(window_sizes) != len(tuning.WINDOWS):
             raise ValueError(
                 f"window_sizes must be three sizes (short, middle, long), "
                 f"each of which may be None; got {window_sizes!r}"
             )
-        root = parameters.seed_or_random("seed", seed)
-        windows = tuple(
+        super().__init__(class_weight, nominal_attributes)
+
+    def _new_committee(self) -> Committee:
+        root = parameters.seed_or_random("seed", self.seed)
+        windows = [
             _resized(plan, size, derive_seed(root, place + 1))
-            for place, (plan, size) in enumerate(zip(tuning.WINDOWS, window_sizes, strict=True))
+            for place, (plan, size) in enumerate(
+                zip(tuning.WINDOWS, self.window_sizes, strict=True)
+            )
             if size is not None
-        )
-        n_models = parameters.whole(
-            "n_models", n_models, 0 if windows else 1, plans.MAX_ONLINE_MODELS
-        )
-        recipe = plans.Recipe(
-            windows,
-            plans.OnlinePlan(n_models, True, root) if n_models else None,
-            bool(parameters.one_of("linear", linear, (True, False))),
-            seed=derive_seed(root, len(tuning.WINDOWS) + 1),
-        )
-        super().__init__(recipe, class_weight, nominal_attributes)
+        ]
+        members: list[Member] = [Window.start(plan) for plan in windows]
+        fewest = 0 if windows else 1
+        if n_trees := parameters.whole("n_models", self.n_models, fewest, plans.MAX_ONLINE_MODELS):
+            members.append(OnlineBoosting.start(n_trees, True, root))
+        if parameters.one_of("linear", self.linear, (True, False)):
+            members.append(Linear.start())
+        memory = max((plan.size for plan in windows), default=0)
+        seed = derive_seed(root, len(tuning.WINDOWS) + 1)
+        return Committee.start(members, True, self._is_balanced, memory, seed)
 
 
 def _resized(plan: plans.WindowPlan, size: Any, seed: int) -> plans.WindowPlan:
     size = parameters.whole("window_sizes", size, 1, plans.MAX_WINDOW)
-    return dataclasses.replace(
-        plan,
+    return plan._replace(
         size=size,
         refit_every=max(1, size * plan.refit_every // plan.size),
         first_fit=min(size, plan.first_fit),
-        settings=dataclasses.replace(plan.settings, seed=seed),
+        settings=plan.settings._replace(seed=seed),
     )

@@ -1,199 +1,304 @@
-"""Events and frames in, probabilities out: the encoding joined to a compiled committee."""
+"""Events and tables in, probabilities out: the encoding joined to a committee that learns."""
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Collection, Mapping
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_boost.core.rows import Sizes
-from stream_boost.core.state import State, require
-from stream_boost.core.stream.chunk import Chunk
-from stream_boost.core.stream.committee import Committee, Served
-from stream_boost.encoding.events import Event, EventWriter, read_event
-from stream_boost.encoding.labels import Labels
+from stream_boost.core.rows import InUse, Rows
+from stream_boost.core.stream.chunk import LEARN, SCORE, Chunk, run_steps
+from stream_boost.core.stream.committee import Committee
+from stream_boost.core.stream.statistics import Statistics
+from stream_boost.encoding.events import Event, EventWriter
 from stream_boost.encoding.tables import Table
-from stream_boost.encoding.vocabulary import SWEEP_EVERY, Vocabulary
-from stream_boost.estimators.explanation import Explanation
-from stream_boost.estimators.report import describe_committee
+from stream_boost.encoding.vocabulary import SWEEP_EVERY, News, Vocabulary
+from stream_boost.estimators.classes import Classes
+from stream_boost.estimators.locks import Locks
+from stream_boost.estimators.scorer import Scorer
+
+_LONGEST_RUN = 128  # events learned before other threads get a turn
 
 
-class Lessons(NamedTuple):
+class Targets(NamedTuple):
     """What goes with each row of a table that is to be learned."""
 
-    classes: list[Any]  # the model's, and then the new ones
-    labels: np.ndarray
+    labels: list[Any]
     weights: np.ndarray
-    influence: np.ndarray
     times: np.ndarray
+    listed: Collection[Any]  # labels that must still be listed afterwards
+
+
+class Scores(NamedTuple):
+    """The probabilities of some consecutive rows, with a column for each of `labels`."""
+
+    start: int
+    labels: list[Any]
+    probabilities: np.ndarray
+
+
+class _State(NamedTuple):
+    classes: Classes
+    writer: EventWriter  # with the vocabulary
+    committee: Committee
+
+
+class _Workspace:
+    """A chunk, with the steps of one committee bound to it."""
+
+    def __init__(self, committee: Committee, chunk: Chunk) -> None:
+        self.committee, self.chunk, self.rows = committee, chunk, chunk.rows
+        self.score, self.learn = committee.bind(chunk)
+        self.blended = chunk.blended[0]
+        # The event whose scoring the steps still hold, and a copy to tell if it has been changed.
+        self.scored: Event | None = None
+        self.scored_copy: Event = {}
 
 
 class Engine:
-    def __init__(self, committee: Committee, vocabulary: Vocabulary, labels: Labels) -> None:
-        self.committee, self.vocabulary, self.labels = committee, vocabulary, labels
+    """Owns a stream model's state. Its calls may come in any order, one at a time.
+
+    An exception may strike between any two lines, so the state is whole after each of them. Room is
+    made before a name is added, any change of shape is one assignment to `_state`, and an event is
+    learned in one action. `_recover` then removes what was prepared for events never learned.
+    """
+
+    def __init__(
+        self,
+        classes: Classes,
+        vocabulary: Vocabulary,
+        committee: Committee,
+        class_weights: Mapping[Any, float],
+    ) -> None:
         # Told whether each event was missed; answers with the rows to keep if the stream drifted.
         self.watcher: Callable[[bool], int | None] | None = None
-        self._writer = EventWriter(vocabulary)
-        # The event last scored and a copy of it, so that learning it next need not score again.
-        self._scored: Event | None = None
-        self._scored_copy: Event = {}
-        self._written: tuple[float, ...] = ()  # in the chunk; comparing is quicker than writing
-        self._served: Served | None = None
-        self._rebuild_chunk()
+        committee.load_kernels()
+        self._class_weights = class_weights
+        self._state = _State(classes, EventWriter(vocabulary), committee)
+        self._work = _Workspace(committee, committee.scorer.chunk(self._state.writer.row))
 
     @property
-    def n_events(self) -> int:
-        return self.committee.n_events
+    def committee(self) -> Committee:
+        return self._state.committee
 
     @property
-    def learns_tables(self) -> bool:
-        return self.watcher is None
+    def statistics(self) -> Statistics:
+        return self._state.committee.statistics
 
-    def check(self, x: Event) -> None:
-        read_event(x, self.vocabulary.nominal)
+    @property
+    def scorer(self) -> Scorer:
+        classes, writer, committee = self._state
+        return Scorer(classes, writer.vocabulary, committee.scorer)
 
-    def score(self, x: Event) -> list[float]:
-        self._scored, writer = None, self._writer
-        general = writer.write(x)
-        if general and writer.row is not self._chunk.rows:
-            self._rebuild_chunk()
-        if not self.labels.classes:
-            return []
-        self.committee.score(self._chunk, 0, 1)
-        if type(x) is dict and not (general and writer.unknown):
-            self._scored, self._scored_copy = x, x.copy()
-        return self._blended.tolist()
+    def describe(self) -> dict[str, Any]:
+        return self.committee.describe(self._state.classes.active)
 
-    def opinions(self) -> bytes:
-        """The members' opinions on the event just scored, and when they gave them."""
-        return self._chunk.opinions.tobytes() + self.n_events.to_bytes(8, "little")
+    def score(self, x: Event) -> tuple[Classes, list[float]]:
+        """The probability of each active class."""
+        classes, writer, committee = self._state
+        work = self._work
+        work.scored = None
+        news = writer.write(x)
+        if work.committee is not committee or work.rows is not writer.row:
+            work = self._rebind()
+        if not classes.active:
+            return classes, []
+        run_steps(work.score, 0, 1, SCORE)
+        if not news and type(x) is dict:
+            work.scored_copy = x.copy()
+            work.scored = x
+        return classes, work.blended.tolist()
 
-    def prepare(self, x: Event, served: bytes | None) -> None:
-        """Take in an event to be learned. This raises if it is bad, and changes no model."""
-        self._served = self._read_served(served) if served else None
+    def serve(self, x: Event) -> tuple[dict[Any, float], bytes]:
+        """The probabilities by label, and the members' opinions with when they gave them."""
+        classes, probabilities = self.score(x)
+        now = self.committee.n_events.to_bytes(8, "little")
+        return classes.by_label(probabilities), self._work.chunk.opinions.tobytes() + now
+
+    def learn(
+        self,
+        x: Event,
+        y: Any,
+        weight: float,
+        time: float,
+        served: bytes | None,
+        listed: Collection[Any] = (),
+    ) -> None:
+        """Bad input raises before anything changes."""
+        classes, writer, committee = self._state
+        label, work = classes.find(y), self._work
         try:
-            if x is self._scored and x == self._scored_copy:
-                return
-        except (TypeError, ValueError):
-            pass  # changed since, to a value that cannot be compared
-        self._scored = None
-        self._writer.write(x)
+            is_scored = x is work.scored and x == work.scored_copy
+        except (TypeError, ValueError):  # changed since, to a value that cannot be compared
+            is_scored = False
+        work.scored = None
+        news = () if is_scored else writer.write(x)
+        opinions, delay = self._read_served(served) if served else (None, -1)
+        if not weight:
+            return
+        try:
+            if label is None:
+                label = self._add_class(y, listed)
+            if news:
+                self._add_names(news)
+                writer.write(x)
+            committee = self._state.committee
+            if work.committee is not committee or work.rows is not writer.row:
+                work, is_scored = self._rebind(), False
+            chunk = work.chunk
+            chunk.labels[0], chunk.weights[0], chunk.times[0] = label, weight, time
+            chunk.delays[0] = delay
+            if opinions is not None:  # of no use if a class has come since
+                chunk.served[0] = opinions if opinions.size == chunk.served.size else np.nan
+            if run_steps(work.learn, 0, 1, LEARN if is_scored else SCORE | LEARN):
+                self._use(committee.with_buffer_room(chunk.rows))
+                return self.learn(x, y, weight, time, served)
+            now = committee.n_events
+            is_watched = self.watcher or committee.stale_after < math.inf
+            if now >= committee.due or not now % SWEEP_EVERY or is_watched:
+                self._after_learning(chunk, 0)
+        except BaseException:
+            self._recover(writer.row)
+            raise
 
-    def learn(self, x: Event, label: int, weight: float, influence: float, time: float) -> None:
-        """Learn the event just prepared."""
-        scored, self._scored, committee = self._scored is not None, None, self.committee
-        if not scored or label == committee.sizes.classes:
-            scored = False
-            self._make_room(x)
-        chunk = self._chunk
-        chunk.labels[0] = label
-        if (weight, influence, time) != self._written:
-            self._written = (weight, influence, time)
-            chunk.weights[0], chunk.influence[0], chunk.times[0] = self._written
-        committee.learn(chunk, scored, self._served)
-        if self.watcher and (keep := self.watcher(self._blended.argmax() != label)) is not None:
-            committee.cut_windows(max(keep, 1), time)
-        if not committee.n_events % SWEEP_EVERY:
-            self._sweep(chunk)
+    def learn_table(self, table: Table, targets: Targets, locks: Locks) -> list[Scores]:
+        """Score each row and then learn it, exactly as one event at a time would.
 
-    def score_table(self, table: Table, part: slice = slice(None)) -> np.ndarray:
-        self._scored = None
-        start, stop, _ = part.indices(table.n_rows)
-        out = np.empty((stop - start, self.committee.sizes.classes))
-        for first in range(start, stop, SWEEP_EVERY) if out.size else ():
-            last = min(first + SWEEP_EVERY, stop)
-            chunk = self.committee.chunk(table.rows(self.vocabulary, slice(first, last)))
-            self.committee.score(chunk, 0, last - first)
-            out[first - start : last - start] = chunk.blended
-        return out
-
-    def score_and_learn_table(self, table: Table, lessons: Lessons) -> np.ndarray:
-        """Chunks end where one event at a time would sweep or meet a new class."""
-        self._scored, committee = None, self.committee
-        out = np.zeros((table.n_rows, len(lessons.classes)))
-        highest = np.maximum.accumulate(lessons.labels)
+        A later entry of the result replaces an earlier one for the same row.
+        """
+        scores: list[Scores] = []
         start = 0
         while start < table.n_rows:
-            before = None
-            if lessons.labels[start] == len(self.labels.classes):
-                before = np.append(self.score_table(table, slice(start, start + 1)), 0.0)
-                self.labels.add(lessons.classes[lessons.labels[start]])
-            next_class = int(highest.searchsorted(np.uint32(len(self.labels.classes))))
-            part = slice(start, min(next_class, start + SWEEP_EVERY - self.n_events % SWEEP_EVERY))
-            table.register(self.vocabulary, part)
-            self._resize()
-            chunk = committee.chunk(table.rows(self.vocabulary, part))
-            chunk.labels[:], chunk.weights[:] = lessons.labels[part], lessons.weights[part]
-            chunk.influence[:], chunk.times[:] = lessons.influence[part], lessons.times[part]
-            committee.score_and_learn(chunk)
-            out[part, : committee.sizes.classes] = chunk.blended
-            if before is not None:
-                out[start, : len(before)] = before
-            if not self.n_events % SWEEP_EVERY:
-                self._sweep(chunk)
-            start = part.stop
-        return out
+            start += self._learn_chunk(table, targets, start, locks, scores)
+        return scores
 
-    def explain(self, x: Event, label: int, rival: int) -> Explanation:
-        """Explain the event just scored."""
-        account = self.committee.explain(self._chunk, label, rival)
-        by_column = np.bincount(account.columns, account.parts, self.vocabulary.n_columns)
-        parts = {name: part for name, part in self.vocabulary.by_name(by_column).items() if part}
-        classes, blended = self.labels.classes, self._blended
-        score = math.log(max(blended[label], 1e-300)) - math.log(max(blended[rival], 1e-300))
-        return Explanation.ranked(classes[label], classes[rival], score, account.baseline, parts)
+    def _learn_chunk(
+        self, table: Table, targets: Targets, start: int, locks: Locks, scores: list[Scores]
+    ) -> int:
+        """Take the rows from `start` up to the next sweep or new class; return how many."""
+        chunk, before = self._work.chunk, None
+        try:
+            with locks.model:
+                label = targets.labels[start]
+                if targets.weights[start] and label not in self._state.classes.codes:
+                    row = self.scorer.score_table(table, slice(start, start + 1))
+                    before = Scores(start, self._state.classes.active, row)
+                    self._add_class(label, targets.listed)
+                chunk = self._encode(table, targets, start)
+                # Where rows of weight 0, which are only scored, begin and end.
+                edges = np.diff(chunk.weights > 0, append=chunk.weights[-1] == 0).nonzero()[0] + 1
+                work, done = self._run(_Workspace(self.committee, chunk), 0, int(edges[0]))
+            for edge in edges.tolist():
+                while done < edge:
+                    locks.let_others_in()
+                    with locks.model:
+                        work, done = self._run(work, done, edge)
+        except BaseException:
+            with locks.model:
+                self._recover(chunk.rows.take(slice(-1, None)))
+            raise
+        scores += filter(None, [Scores(start, self._state.classes.active, chunk.blended), before])
+        return done
 
-    def importances(self) -> dict[Hashable, float]:
-        return self.vocabulary.by_name(self.committee.importances())
+    def _encode(self, table: Table, targets: Targets, start: int) -> Chunk:
+        classes, writer, committee = self._state
+        ahead = slice(start, start + SWEEP_EVERY)
+        is_learned = targets.weights[ahead] > 0
+        labels = np.fromiter(map(classes.codes.get, targets.labels[ahead], repeat(-1)), np.int64)
+        until_sweep = SWEEP_EVERY - committee.n_events % SWEEP_EVERY
+        is_beyond = (is_learned & (labels < 0)) | (is_learned.cumsum() - is_learned >= until_sweep)
+        length = int(np.append(is_beyond, True).argmax())
 
-    def describe(self) -> State:
-        return describe_committee(self.committee, self.labels.classes)
+        part, learned = slice(start, start + length), is_learned[:length].nonzero()[0]
+        self._add_names(table.news(writer.vocabulary, start + learned))
+        chunk = self.committee.scorer.chunk(table.rows(writer.vocabulary, part))
+        chunk.labels[learned], chunk.weights[:] = labels[learned], targets.weights[part]
+        chunk.times[learned] = targets.times[start + learned]
+        return chunk
 
-    def to_state(self, frozen: bool = False) -> State:
-        return {
-            "classes": list(self.labels.classes),
-            "vocabulary": self.vocabulary.to_state(),
-            "committee": self.committee.to_state(frozen),
-        }
+    def _run(self, work: _Workspace, start: int, stop: int) -> tuple[_Workspace, int]:
+        """Members never look at each other, so each can run ahead until one has work due."""
+        committee, chunk = self._state.committee, work.chunk
+        self._work.scored = None
+        if work.committee is not committee:
+            work = _Workspace(committee, chunk)
+        if not chunk.weights[start]:
+            if chunk.blended.size:
+                run_steps(work.score, start, stop, SCORE)
+            return work, stop
+        length = 1 if self.watcher else min(_LONGEST_RUN, committee.due - committee.n_events)
+        stop = min(stop, start + max(1, int(length)))
+        if committee.stale_after < math.inf:
+            clocks = np.maximum(chunk.times[start:stop], committee.statistics.clock)
+            stop = min(stop, start + 1 + int(np.append(clocks > committee.stale_after, 1).argmax()))
+        if run_steps(work.learn, start, stop, SCORE | LEARN):
+            self._use(committee.with_buffer_room(chunk.rows.take(slice(start, None))))
+            return self._run(work, start, stop)
+        self._after_learning(chunk, stop - 1)
+        return work, stop
 
-    @staticmethod
-    def from_state(state: State, frozen: bool = False) -> "Engine":
-        labels, vocabulary = Labels(state["classes"]), Vocabulary.from_state(state["vocabulary"])
-        require(len(labels.classes) == len(state["classes"]), "classes")
-        sizes = Sizes(len(labels.classes), vocabulary.n_columns, vocabulary.n_codes)
-        return Engine(Committee.from_state(state["committee"], sizes, frozen), vocabulary, labels)
+    def _after_learning(self, chunk: Chunk, last: int) -> None:
+        self._maintain()
+        if self.watcher:
+            rows_to_keep = self.watcher(chunk.blended[last].argmax() != chunk.labels[last])
+            if rows_to_keep is not None:
+                self._use(self.committee.after_drift(max(rows_to_keep, 1)))
+        if not self.committee.n_events % SWEEP_EVERY:
+            self._sweep(chunk.rows.take(slice(last, last + 1)))
 
-    def _make_room(self, x: Event) -> None:
-        writer = self._writer
-        if writer.unknown or len(self.labels.classes) != self.committee.sizes.classes:
-            writer.register_unknown(x)
-            self._resize()
-        if writer.row is not self._chunk.rows:
-            self._rebuild_chunk()
+    def _maintain(self) -> None:
+        committee = self._state.committee
+        if committee.n_events >= committee.due or self.statistics.clock[0] > committee.stale_after:
+            self._use(committee.maintained())
 
-    def _resize(self) -> None:
-        sizes = Sizes(len(self.labels.classes), self.vocabulary.n_columns, self.vocabulary.n_codes)
-        if sizes != self.committee.sizes:
-            self.committee.resize(sizes)
-            if sizes.classes != len(self._blended):
-                self._rebuild_chunk()
+    def _sweep(self, latest: Rows) -> None:
+        """Drop the names that nothing refers to any more, if there are many."""
+        classes, writer, committee = self._state
+        if writer.vocabulary.is_crowded:
+            committee, in_use = committee.swept(latest)
+            self._state = _State(classes, EventWriter(writer.vocabulary.swept(in_use)), committee)
 
-    def _rebuild_chunk(self) -> None:
-        self._chunk = self.committee.chunk(self._writer.row)
-        self._blended = self._chunk.blended[0]
-        self._written = ()
+    def _recover(self, latest: Rows) -> None:
+        """After an exception, leave the model as the last event that it learned would have."""
+        classes, writer, committee = self._state
+        seen = committee.statistics
+        if classes.active and not seen.class_counts[-1]:
+            classes = classes.without_newest()
+            committee = committee.with_classes(np.arange(len(classes.active)))
+        vocabulary = writer.vocabulary.keeping(InUse(seen.column_counts > 0, seen.code_counts > 0))
+        self._state = _State(classes, EventWriter(vocabulary), committee)
+        self._maintain()
+        if not committee.n_events % SWEEP_EVERY:
+            self._sweep(latest)
 
-    def _sweep(self, latest: Chunk) -> None:
-        if self.vocabulary.is_crowded:
-            self.vocabulary.keep(self.committee.release_unused(latest.rows.take(slice(-1, None))))
-            self._writer.forget_shape()
+    def _add_class(self, label: Any, listed: Collection[Any]) -> int:
+        old, writer, committee = self._state
+        classes, sources = old.admitting(label, committee.statistics, listed)
+        weight = self._class_weights.get(label, 1.0)
+        self._state = _State(classes, writer, committee.with_classes(sources, weight))
+        return len(sources) - 1
 
-    def _read_served(self, served: bytes) -> Served:
-        n_opinions = self.committee.n_opinions
+    def _add_names(self, news: News) -> None:
+        vocabulary = self._state.writer.vocabulary
+        _, n_columns, n_codes = vocabulary.sizes(0, adding=news)
+        self._use(self._state.committee.with_room(n_columns, n_codes))
+        vocabulary.add(news)
+
+    def _use(self, committee: Committee) -> None:
+        if committee is not self._state.committee:
+            self._state = self._state._replace(committee=committee)
+
+    def _rebind(self) -> _Workspace:
+        _, writer, committee = self._state
+        self._work = _Workspace(committee, committee.scorer.chunk(writer.row))
+        return self._work
+
+    def _read_served(self, served: bytes) -> tuple[np.ndarray, int]:
+        n_opinions = len(self.committee.blend.scorer.weights)
         if isinstance(served, bytes) and (len(served) - 8) % (8 * n_opinions) == 0:
             opinions = np.frombuffer(served[:-8]).reshape(n_opinions, -1)
-            at_event = int.from_bytes(served[-8:], "little")
-            is_ours = opinions.shape[1] <= len(self.labels.classes) and at_event <= self.n_events
-            if is_ours and 0 <= opinions.min(initial=0) <= opinions.max(initial=0) <= 1:
-                return Served(opinions, at_event)
+            delay = self.committee.n_events - int.from_bytes(served[-8:], "little")
+            if delay >= 0 and 0 <= opinions.min(initial=0) <= opinions.max(initial=0) <= 1:
+                return opinions, delay
         raise ValueError("served must be what this model's serve_one returned")

@@ -1,88 +1,149 @@
 """A model that only predicts."""
 
+import contextlib
 import functools
 import hashlib
-from collections.abc import Collection, Hashable, Sequence
-from typing import Any, Self
+import threading
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from stream_boost.core import plans
-from stream_boost.core import state as check
+from stream_boost.core import plans, tuning
 from stream_boost.core.batch.ensemble import Ensemble
 from stream_boost.core.batch.fitting import Dataset, finish, fit_forest
-from stream_boost.core.rows import Sizes
-from stream_boost.core.state import State
-from stream_boost.core.stream.committee import Committee
-from stream_boost.encoding.events import sparse_rows
+from stream_boost.core.records import Tree, from_tree, to_tree
+from stream_boost.core.rows import Sizes, count_uses
+from stream_boost.core.stream.blend import BlendScorer
+from stream_boost.core.stream.chunk import run_steps
+from stream_boost.core.stream.committee import CommitteeScorer, StoredCommitteeScorer
+from stream_boost.core.stream.forest import ForestScorer
+from stream_boost.encoding.events import Event, EventWriter, sparse_rows
 from stream_boost.encoding.labels import Labels
 from stream_boost.encoding.tables import Table
 from stream_boost.encoding.values import seconds
-from stream_boost.encoding.vocabulary import Vocabulary
+from stream_boost.encoding.vocabulary import StoredVocabulary, Vocabulary
 from stream_boost.estimators import parameters
-from stream_boost.estimators.engine import Engine
+from stream_boost.estimators.classes import Classes, StoredClasses
 from stream_boost.estimators.predictor import Predictor
+from stream_boost.estimators.saving import loads
+from stream_boost.estimators.scorer import Scorer
+
+
+class StoredFrozenModel(NamedTuple):
+    sizes: Sizes
+    classes: StoredClasses
+    vocabulary: StoredVocabulary
+    committee: StoredCommitteeScorer
+    last_label_time: float | None
+    version: str | None  # if it was given one under an earlier format
+
+
+class _Workspace(threading.local):
+    """Each thread's own row and scratch space, for scoring one event at a time."""
+
+    def __init__(self, scorer: Scorer) -> None:
+        self.writer = EventWriter(scorer.vocabulary)
+        self.bound: Any = (None, None, None)  # the row, the steps on it, and their answer
 
 
 class FrozenModel(Predictor):
-    """The encoding, trees and classes of a model, without its rows. It comes from `freeze()`."""
+    """What a model needs in order to predict, and no more. It comes from `freeze()`.
+
+    It never changes, so threads share it without a lock.
+    """
 
     _kind = "frozen"
 
-    def __init__(self, engine: Engine, last_label_time: float | None) -> None:
-        super().__init__(engine)
-        self.last_label_time = last_label_time
-
-    def to_bytes(self) -> bytes:
-        data = super().to_bytes()
-        vars(self).setdefault("version", _digest(data))  # so that asking for both serialises once
-        return data
+    def __init__(
+        self, scorer: Scorer, last_label_time: float | None, version: str | None = None
+    ) -> None:
+        scorer = scorer._replace(vocabulary=scorer.vocabulary.with_text_aliases())
+        scorer.committee.load_kernels()
+        self._scorer, self._last_label_time, self._version = scorer, last_label_time, version
+        self._workspace = _Workspace(scorer)
 
     @functools.cached_property
     def version(self) -> str:
-        """A digest of the content: equal models have equal versions."""
-        return _digest(super().to_bytes())
+        """A digest of all that its answers depend on."""
+        if self._version is not None:
+            return self._version
+        digest = hashlib.sha256()
+        for value in _values(self._record()._replace(last_label_time=None)):
+            digest.update(value)
+        return digest.hexdigest()[:16]
+
+    @property
+    def last_label_time(self) -> float | None:
+        """The latest `t` learned, in seconds."""
+        return self._last_label_time
 
     @property
     def nominal_attributes(self) -> frozenset[Hashable]:
-        return self._engine.vocabulary.nominal
+        return self._scorer.vocabulary.declared_nominal
 
-    def freeze(self) -> Self:
+    def freeze(self, min_events: int = tuning.LEAST_SUPPORT) -> Self:
+        """Itself. It no longer knows how many events had each name."""
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._from_state, (self._to_state(),)
+        return loads, (self.to_bytes(),)
 
-    def _to_state(self) -> State:
-        return {
-            "engine": self._engine.to_state(frozen=True),
-            "last_label_time": self.last_label_time,
-        }
+    def _scoring(self) -> contextlib.nullcontext[Scorer]:
+        return contextlib.nullcontext(self._scorer)
+
+    def _score(self, x: Event) -> tuple[Classes, list[float]]:
+        (classes, _, committee), work = self._scorer, self._workspace
+        writer, (row, steps, blended) = work.writer, work.bound
+        writer.write(x)
+        if not classes.active:
+            return classes, []
+        if row is not writer.row:
+            chunk = committee.chunk(writer.row)
+            row, steps, blended = work.bound = chunk.rows, committee.bind(chunk), chunk.blended[0]
+        run_steps(steps, 0, 1)
+        return classes, blended.tolist()
+
+    def _record(self) -> StoredFrozenModel:
+        classes, vocabulary, committee = self._scorer
+        return StoredFrozenModel(
+            vocabulary.sizes(len(classes.active)),
+            classes.record(),
+            vocabulary.record(),
+            committee.record(),
+            self._last_label_time,
+            self._version,
+        )
+
+    def _to_tree(self) -> Tree:
+        return to_tree(self._record())
 
     @classmethod
-    def _from_state(cls, state: State) -> Self:
-        time = state["last_label_time"]
-        time = None if time is None else check.number(time, "last_label_time")
-        return cls(Engine.from_state(state["engine"], frozen=True), time)
+    def _from_tree(cls, tree: Tree) -> Self:
+        sizes, classes, vocabulary, committee, time, version = from_tree(StoredFrozenModel, tree)
+        scorer = Scorer(classes.restore(), vocabulary.restore(sizes), committee.restore(sizes))
+        return cls(scorer, time, version)
 
 
-def _digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:16]
+def _values(record: Any) -> Iterator[bytes]:
+    """A record's content, without the names and the number of the format that stores it."""
+    if isinstance(record, np.ndarray):
+        yield repr(record.shape).encode() + record.tobytes()
+    elif isinstance(record, tuple) or (
+        isinstance(record, list) and record and isinstance(record[0], tuple)
+    ):
+        for value in record:
+            yield from _values(value)
+    else:
+        yield ascii(record).encode() + b","
 
 
-def freeze_fit(
-    ensemble: Ensemble,
-    settings: plans.Settings,
-    vocabulary: Vocabulary,
-    labels: Labels,
-    last_label_time: float | None = None,
-) -> FrozenModel:
-    """One batch fit, as a window that is never refreshed."""
-    plan = plans.WindowPlan(1, 1, settings, (0.0,), None, 1)
-    committee = Committee(plans.Recipe((plan,), stacked=False))
-    committee.resize(Sizes(len(labels.classes), vocabulary.n_columns, vocabulary.n_codes))
-    committee.windows[0].forest.replace(ensemble, np.arange(len(labels.classes)), 1)
-    return FrozenModel(Engine(committee, vocabulary, labels), last_label_time)
+def fit_scorer(ensemble: Ensemble, vocabulary: Vocabulary, labels: list[Any]) -> Scorer:
+    """One batch fit, whose opinion is the answer."""
+    blend = BlendScorer.start(1, len(labels), stacked=False)
+    n_columns = vocabulary.sizes(len(labels)).columns
+    committee = CommitteeScorer([ForestScorer(ensemble, 1)], blend, n_columns)
+    return Scorer(Classes.of(labels), vocabulary, committee)
 
 
 def fit_events(
@@ -97,6 +158,7 @@ def fit_events(
     max_depth: int = 5,
     learning_rate: float = 0.4,
     seed: int | None = 0,
+    min_events: int = tuning.LEAST_SUPPORT,
 ) -> FrozenModel:
     """Fit the batch core on a list of dicts or a frame, straight into a frozen model."""
     n_rounds = parameters.whole("n_models", n_models, 1, plans.MAX_ROUNDS)
@@ -118,7 +180,7 @@ def fit_events(
 
         table = read_frame(events, vocabulary.nominal)
     if table:
-        table.register(vocabulary)
+        vocabulary.add(table.news(vocabulary))
     rows = table.rows(vocabulary) if table else sparse_rows(events, vocabulary)
 
     classes = Labels()
@@ -127,8 +189,9 @@ def fit_events(
     kept = weights.nonzero()[0]
     if not len(kept):
         raise ValueError("there is no event with a weight above 0 to fit")
-    sizes = Sizes(len(classes.classes), vocabulary.n_columns, vocabulary.n_codes)
+    sizes = vocabulary.sizes(len(classes.classes))
     data = Dataset(rows.take(kept), codes[kept], weights[kept], sizes)
     ensemble, _, _ = finish(fit_forest(data, settings))
     time = None if last_label_time is None else seconds("last_label_time", last_label_time)
-    return freeze_fit(ensemble, settings, vocabulary, classes, time)
+    scorer = fit_scorer(ensemble, vocabulary, classes.classes)
+    return FrozenModel(scorer.supported(*count_uses(data.rows, sizes), min_events), time)

@@ -1,24 +1,26 @@
 """AdaBoost's theory, as it played out in one batch fit."""
 
 import math
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from stream_boost.core import state as check
 from stream_boost.core.batch.boosting import Round
 from stream_boost.core.batch.margins import vote_range
 from stream_boost.core.plans import Settings
-from stream_boost.core.state import State
+from stream_boost.core.records import Array
+
+_ByRound = Annotated[np.ndarray, Array(float, "rounds", any_value=True)]
 
 
 class History(NamedTuple):
-    errors: np.ndarray  # by round
-    alphas: np.ndarray
-    normalisers: np.ndarray
-    training_errors: np.ndarray
-    reach: np.ndarray  # the largest lead that the ensemble could give a row; one number
-    burden: np.ndarray  # by row of X: its last weight over its first; 0 if it was not trained on
+    errors: _ByRound
+    alphas: _ByRound
+    normalisers: _ByRound
+    training_errors: _ByRound
+    reach: Annotated[np.ndarray, Array(float)]  # the largest lead that it could give a row
+    # By row of X: its last weight over its first; 0 if it was not trained on.
+    burden: Annotated[np.ndarray, Array(float, "rows", any_value=True)]
 
     @staticmethod
     def of(base: np.ndarray, rounds: list[Round], burden: np.ndarray) -> "History":
@@ -26,15 +28,6 @@ class History(NamedTuple):
         figures = [(r.vote.error, r.vote.alpha, *r.update) for r in rounds]
         errors, alphas, normalisers, training_errors = np.array(figures).reshape(-1, 4).T.copy()
         return History(errors, alphas, normalisers, training_errors, np.array(reach), burden)
-
-    @staticmethod
-    def from_state(state: State) -> "History":
-        n_rounds = len(state["errors"])
-        errors, alphas, normalisers, training_errors = (
-            check.array(state, name, float, n_rounds) for name in History._fields[:4]
-        )
-        reach, burden = check.floats(state, "reach"), check.array(state, "burden", float, None)
-        return History(errors, alphas, normalisers, training_errors, reach, burden)
 
     def by_round(self, settings: Settings, n_classes: int) -> list[dict[str, float | None]]:
         is_discrete, is_exponential = (

@@ -3,7 +3,7 @@
 import math
 import numbers
 import secrets
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -56,7 +56,16 @@ def weight(value: Any) -> float:
 def weights(values: Any, n_rows: int) -> np.ndarray:
     if not hasattr(values, "__len__"):
         return np.full(n_rows, 1.0 if values is None else weight(values))
-    return np.array([weight(value) for value in one_each("w", values, n_rows)])
+    return np.array([weight(value) for value in one_each("w", values, n_rows)], float)
+
+
+def class_weights(value: Any) -> tuple[bool, dict[Any, float]]:
+    """Whether `class_weight` is "balanced", and its weights by label."""
+    if isinstance(value, Mapping):
+        return False, {key: positive(f"class_weight[{key!r}]", w, 1e6) for key, w in value.items()}
+    if value is not None and not (isinstance(value, str) and value == "balanced"):
+        raise ValueError(f"class_weight must be None, 'balanced' or a dict by label; got {value!r}")
+    return value is not None, {}
 
 
 def one_each(name: str, values: Iterable[Any], n_rows: int) -> list[Any]:
@@ -88,5 +97,5 @@ def fit_settings(
         positive("max_features", max_features, 1),
         None if max_samples is None else whole("max_samples", max_samples, 1),
         seed,
-        min_leaf_weight and positive("min_weight_fraction_leaf", min_leaf_weight, 0.5),
+        positive("min_weight_fraction_leaf", min_leaf_weight, 0.5) if min_leaf_weight else 0.0,
     )

@@ -1,84 +1,63 @@
-"""Everything that a stream model and a frozen one can both do: predict, explain and be saved."""
+"""Everything that a stream model and a frozen one can both do: predict and explain."""
 
-import os
-import threading
 from collections.abc import Hashable, Sequence
-from typing import Any, ClassVar, Self
+from contextlib import AbstractContextManager
+from typing import Any
 
 import numpy as np
 
-from stream_boost import storage
-from stream_boost.core.state import State
 from stream_boost.encoding.events import Event
 from stream_boost.encoding.tables import Table
-from stream_boost.estimators.engine import Engine
-from stream_boost.estimators.explanation import Explanation
+from stream_boost.estimators.classes import Classes
+from stream_boost.estimators.saving import Saveable
+from stream_boost.estimators.scorer import Explanation, Scorer
 
 _WORTH_A_TABLE = 24  # events; fewer are quicker one at a time
 
 
-class Saveable:
-    _kind: ClassVar[str]  # names the class in a model file
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model to one file, atomically. `stream_boost.load` opens it."""
-        storage.write_atomically(path, self.to_bytes())
-
-    def to_bytes(self) -> bytes:
-        """The content of the file that `save` writes."""
-        return storage.dumps(self._kind, self._to_state())
-
-    def _to_state(self) -> State:
-        raise NotImplementedError
-
-    @classmethod
-    def _from_state(cls, state: State) -> Self:
-        raise NotImplementedError
-
-
 class Predictor(Saveable):
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
-        self._lock = threading.RLock()
+    """The public face of a `Scorer`."""
+
+    def _scoring(self) -> AbstractContextManager[Scorer]:
+        """The model's scorer, which stays as it is within the context."""
+        raise NotImplementedError
+
+    def _score(self, x: Event) -> tuple[Classes, list[float]]:
+        """The probability of each active class, by the quickest way."""
+        raise NotImplementedError
 
     @property
     def classes(self) -> list[Any]:
-        """Every label seen, in order of first appearance."""
-        return list(self._engine.labels.classes)
+        """The labels seen, in order of first appearance."""
+        with self._scoring() as scorer:
+            return list(scorer.classes.known.classes)
 
     @property
     def features(self) -> list[Hashable]:
-        with self._lock:
-            return list(self._engine.vocabulary.features)
+        with self._scoring() as scorer:
+            return list(scorer.vocabulary.features)
 
     def categories(self, feature: Hashable) -> list[str]:
         """Those that the model knows for a feature."""
-        with self._lock:
-            known = self._engine.vocabulary.features.get(feature)
+        with self._scoring() as scorer:
+            known = scorer.vocabulary.features.get(feature)
             return list(known.codes) if known else []
 
     @property
     def feature_importances(self) -> dict[Hashable, float]:
         """Each feature's share of what the trees now know, the largest first."""
-        with self._lock:
-            return dict(sorted(self._engine.importances().items(), key=lambda item: -item[1]))
+        with self._scoring() as scorer:
+            return dict(sorted(scorer.importances().items(), key=lambda item: -item[1]))
 
     def predict_proba_one(self, x: Event, t: Any = None, **_: Any) -> dict[Any, float]:
-        """The probability of each label seen so far. It changes nothing, and `t` has no effect."""
-        engine = self._engine
-        with self._lock:
-            return dict(zip(engine.labels.classes, engine.score(x)))  # noqa: B905 - strict is slow
+        """The probability of each of `classes`. It changes nothing, and `t` has no effect."""
+        classes, probabilities = self._score(x)
+        return classes.by_label(probabilities)
 
     def predict_one(self, x: Event, t: Any = None, **_: Any) -> Any:
         """The likeliest label, or None before any has been seen. A tie goes to the older label."""
-        engine = self._engine
-        with self._lock:
-            probabilities = engine.score(x)
-        return (
-            engine.labels.classes[probabilities.index(max(probabilities))]
-            if probabilities
-            else None
-        )
+        classes, probabilities = self._score(x)
+        return classes.active[probabilities.index(max(probabilities))] if probabilities else None
 
     def predict_proba_array(self, X: Any) -> np.ndarray:
         """Probabilities for a frame or a list of dicts, with a column for each of `classes`."""
@@ -107,51 +86,49 @@ class Predictor(Saveable):
 
     def check_one(self, x: Event, y: Any = None) -> None:
         """Raise what predicting `x`, and learning `y` if given, would raise."""
-        self._engine.check(x)
+        with self._scoring() as scorer:
+            scorer.check(x)
         if y is not None:
             self.check_label(y)
 
     def check_label(self, y: Any) -> None:
-        with self._lock:
-            self._engine.labels.find(y)
+        with self._scoring() as scorer:
+            scorer.classes.find(y)
 
     def explain_one(self, x: Event, label: Any = None) -> Explanation | None:
         """Why `label` (by default the predicted one) stands where it does against its best rival.
 
         None until two labels have been seen.
         """
-        with self._lock:
-            ranked = np.argsort(-np.array(self._engine.score(x)), kind="stable").tolist()
-            code = None if label is None else self._engine.labels.find(label)
-            if label is not None and code is None:
-                raise ValueError(f"label {label!r} is not one of the model's classes")
-            if len(ranked) < 2:
-                return None
-            code = ranked[0] if code is None else code
-            return self._engine.explain(x, code, ranked[code == ranked[0]])
+        with self._scoring() as scorer:
+            return scorer.explain(x, label)
 
-    def debug_one(self, x: Event) -> str:
-        """The prediction and each feature's part in it, as text."""
-        with self._lock:
-            probabilities, explanation = self.predict_proba_one(x), self.explain_one(x)
-        likeliest = sorted(probabilities.items(), key=lambda item: -item[1])[:5]
-        lines = [f"P({label!r}) = {probability:.4f}" for label, probability in likeliest]
+    def debug_one(self, x: Event, label: Any = None) -> str:
+        """The prediction, and each feature's part in `explain_one(x, label)`, as text."""
+        with self._scoring():
+            probabilities, explanation = self.predict_proba_one(x), self.explain_one(x, label)
+        likeliest = sorted(probabilities.items(), key=lambda item: -item[1])
+        shown = likeliest[:5] + [item for item in likeliest[5:] if item[0] == label]
+        lines = [f"P({name!r}) = {probability:.4f}" for name, probability in shown]
         if explanation:
             lines += ["", explanation.describe(x)]
         return "\n".join(lines) or "No label has been seen yet."
 
     def _predict(self, X: Any) -> tuple[np.ndarray, list[Any]]:
         batch = self._read(X)
-        with self._lock:
-            classes = self.classes
+        with self._scoring() as scorer:
+            classes = scorer.classes
             if isinstance(batch, Table):
-                return self._engine.score_table(batch), classes
-            scores = [self._engine.score(x) for x in batch]
-            return np.array(scores).reshape(len(batch), len(classes)), classes
+                scores = scorer.score_table(batch)
+            else:
+                scores = np.array([self._score(x)[1] for x in batch])
+        scores = scores.reshape(len(scores), len(classes.active))
+        return classes.widened(scores, classes.active), list(classes.known.classes)
 
     def _read(self, X: Any) -> Table | Sequence[Event]:
         """A table where that is quicker, or else the events as they are."""
-        nominal = self._engine.vocabulary.nominal
+        with self._scoring() as scorer:
+            nominal = scorer.vocabulary.nominal
         if isinstance(X, Sequence):
             return (len(X) >= _WORTH_A_TABLE and Table.from_events(X, nominal)) or X
         from stream_boost.encoding.frames import read_frame

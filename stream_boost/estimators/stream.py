@@ -1,46 +1,64 @@
 """What the three river models share: learning, reporting, freezing and saving."""
 
+import contextlib
 import inspect
 import math
-from collections.abc import Collection, Hashable, Sequence
-from typing import Any, Self
+import warnings
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from river import base
 
-from stream_boost.core import state as check
-from stream_boost.core.plans import Recipe
-from stream_boost.core.state import State
-from stream_boost.core.stream.committee import Committee
+from stream_boost import storage
+from stream_boost.core import tuning
+from stream_boost.core.records import Tree, from_tree, to_tree
+from stream_boost.core.rows import Sizes
+from stream_boost.core.stream.committee import Committee, StoredCommittee
 from stream_boost.encoding.events import Event
-from stream_boost.encoding.labels import Labels
+from stream_boost.encoding.labels import MAX_CLASSES, Labels
 from stream_boost.encoding.tables import Table
 from stream_boost.encoding.values import seconds
-from stream_boost.encoding.vocabulary import Vocabulary, name_order
+from stream_boost.encoding.vocabulary import StoredVocabulary, Vocabulary, name_order
 from stream_boost.estimators import parameters
-from stream_boost.estimators.engine import Engine, Lessons
+from stream_boost.estimators.classes import Classes, StoredClasses
+from stream_boost.estimators.engine import Engine, Scores, Targets
 from stream_boost.estimators.frozen import FrozenModel
+from stream_boost.estimators.locks import Locks
 from stream_boost.estimators.predictor import Predictor
-from stream_boost.estimators.warmup import warm_up
-from stream_boost.estimators.weighting import Weighting
+from stream_boost.estimators.scorer import Scorer
+from stream_boost.storage.migrations import migrate
+
+_LABELS_BEFORE_DOUBT = 100  # of a `class_weight` key that has matched none
+
+
+class StoredStreamModel(NamedTuple):
+    parameters: dict[str, Any]
+    sizes: Sizes
+    classes: StoredClasses
+    vocabulary: StoredVocabulary
+    committee: StoredCommittee
 
 
 class StreamClassifier(Predictor, base.Classifier):
-    """A river classifier that needs nothing declared. One thread may learn while others predict."""
+    """A river classifier that needs nothing declared. One thread may learn while others predict.
+
+    It checks what users pass, and holds the locks. A subclass sets its parameters, calls this
+    constructor, and says in `_new_committee` what the model is made of.
+    """
 
     _needs_time = False
 
     def __init__(
         self,
-        recipe: Recipe,
         class_weight: str | dict[Any, float] | None,
         nominal_attributes: Collection[Hashable] | None,
     ) -> None:
         self.class_weight, self.nominal_attributes = class_weight, nominal_attributes
-        self._weighting = Weighting(class_weight)
-        self._clock = -math.inf
-        vocabulary = Vocabulary(parameters.names("nominal_attributes", nominal_attributes))
-        super().__init__(self._build_engine(recipe, vocabulary))
+        self._is_balanced, self._class_weights = parameters.class_weights(class_weight)
+        self._unmatched_weights = list(self._class_weights)
+        self._locks = Locks()
+        self._start(Vocabulary(parameters.names("nominal_attributes", nominal_attributes)))
 
     @property
     def _multiclass(self) -> bool:
@@ -49,7 +67,7 @@ class StreamClassifier(Predictor, base.Classifier):
     @property
     def n_events(self) -> int:
         """How many labels the model has learned."""
-        return self._engine.n_events
+        return self._engine.statistics.n_events.item()
 
     def learn_one(
         self, x: Event, y: Any, w: float = 1.0, t: Any = None, served: bytes | None = None
@@ -61,156 +79,144 @@ class StreamClassifier(Predictor, base.Classifier):
         if type(w) is not float or w != 1.0:
             w = parameters.weight(w)
         time = self._read_time(t) if t is not None or self._needs_time else -math.inf
-        engine = self._engine
-        with self._lock:
-            label = engine.labels.find(y)
-            engine.prepare(x, served)
-            if not w:
-                return
-            if label is None:
-                label = engine.labels.add(y)
-            if time > self._clock:
-                self._clock = time
-            influence = w
-            if w != 1.0 or not self._weighting.is_idle:
-                w, influence = self._weighting.weigh(w, y, label, engine.n_events)
-            engine.learn(x, label, w, influence, self._clock)
+        locks = self._locks
+        with locks.learning, locks.model:
+            self._engine.learn(x, y, w, time, served)
+        if self._unmatched_weights:
+            self._doubt_class_weights()
 
     def serve_one(self, x: Event) -> tuple[dict[Any, float], bytes]:
         """`predict_proba_one`, and the members' opinions, to hand to `learn_one` with the label.
 
         When labels come late, the blend can then judge each member on what it really served.
         """
-        with self._lock:
-            return self.predict_proba_one(x), self._engine.opinions()
+        with self._locks.turn, self._locks.model:
+            return self._engine.serve(x)
 
     def learn_many(self, X: Any, y: Any, w: Any = None, t: Any = None) -> None:
         """`learn_one` on each row of a frame or a list of dicts. If one is bad, none is learned."""
-        self.predict_learn_many(X, y, w, t)
+        self._learn_many(X, y, w, t, wants_scores=False)
 
     def predict_learn_many(self, X: Any, y: Any, w: Any = None, t: Any = None) -> np.ndarray:
         """Score each row, then learn it. Returns the probabilities, a column for each class."""
+        with self._locks.learning:
+            n_rows, scores = self._learn_many(X, y, w, t, wants_scores=True)
+            classes = self._engine.scorer.classes
+        table = np.zeros((n_rows, len(classes.known.classes)))
+        for start, labels, probabilities in scores:
+            table[start : start + len(probabilities)] = classes.widened(probabilities, labels)
+        return table
+
+    def check_label(self, y: Any) -> None:
+        with self._scoring() as scorer:
+            if scorer.classes.find(y) is None:
+                scorer.classes.admitting(y, self._engine.statistics)
+
+    def report(self) -> dict[str, Any]:
+        """Plain data about the latest fits and the blend."""
+        with self._scoring() as scorer:
+            return {
+                "events": self.n_events,
+                "classes": self.classes,
+                "dropped": scorer.vocabulary.dropped,
+                "importances": self.feature_importances,
+                **{"windows": [], "online": None, "linear": None},
+                **self._engine.describe(),
+            }
+
+    def freeze(self, min_events: int = tuning.LEAST_SUPPORT) -> FrozenModel:
+        """A small copy that only predicts. It knows no name that fewer than `min_events` had."""
+        with self._scoring() as scorer:
+            seen = self._engine.statistics
+            frozen = scorer.supported(seen.column_counts, seen.code_counts, min_events)
+            return FrozenModel(frozen, seen.clock.item() if seen.clock[0] > -math.inf else None)
+
+    def clone(self, new_params: Tree | None = None, include_attributes: bool = False) -> Self:
+        clone = super().clone(new_params)
+        if include_attributes:
+            clone._restore(self._state())
+        return clone
+
+    def __getstate__(self) -> Tree:
+        return self._state() | {"format": storage.FORMAT_VERSION}
+
+    def __setstate__(self, state: Tree) -> None:
+        state = migrate(self._kind, state, state.get("format", 1), b"")
+        type(self).__init__(self, **state["parameters"])
+        self._restore(state)
+
+    def _new_committee(self) -> Committee:
+        raise NotImplementedError
+
+    def _start(self, vocabulary: Vocabulary) -> None:
+        self._use(Engine(Classes.of(), vocabulary, self._new_committee(), self._class_weights))
+
+    def _use(self, engine: Any) -> None:
+        self._engine: Engine = engine
+
+    @contextlib.contextmanager
+    def _scoring(self) -> Iterator[Scorer]:
+        with self._locks.turn, self._locks.model:
+            yield self._engine.scorer
+
+    def _score(self, x: Event) -> tuple[Classes, list[float]]:
+        locks = self._locks
+        with locks.turn, locks.model:
+            return self._engine.score(x)
+
+    def _learn_many(
+        self, X: Any, y: Any, w: Any, t: Any, wants_scores: bool
+    ) -> tuple[int, list[Scores]]:
         batch = self._read(X)
         n_rows = batch.n_rows if isinstance(batch, Table) else len(batch)
         y = parameters.one_each("y", y, n_rows)
         weights, times = parameters.weights(w, n_rows), self._read_times(t, n_rows)
-        with self._lock:
-            labels = self._engine.labels.copy()
-            codes = labels.codes_of(y)
-            if isinstance(batch, Table) and weights.all() and self._engine.learns_tables:
-                return self._learn_table(batch, labels.classes, codes, weights, times)
-            return self._learn_each(self._events(X), y, weights, times)
+        with self._locks.learning:
+            scorer = self._engine.scorer
+            Labels().add_all(y[: tuning.SHORTEST_ABSENCE])  # a continuous label is refused at once
+            labels = {*scorer.classes.active, *scorer.classes.known.copy().add_all(y)}
+            for x in () if isinstance(batch, Table) or n_rows == 1 else batch:
+                scorer.check(x)
+            # Only learning tells whether enough classes retire on the way to make room for all.
+            backup = self._state() if len(labels) > MAX_CLASSES else None
+            targets = Targets(y, weights, times, labels if wants_scores else ())
+            try:
+                if isinstance(batch, Table):
+                    scores = self._engine.learn_table(batch, targets, self._locks)
+                else:
+                    scores = self._learn_each(batch, targets)
+            except ValueError:
+                if backup:
+                    self._restore(backup)
+                raise
+        if self._unmatched_weights:
+            self._doubt_class_weights()
+        return n_rows, scores
 
-    def report(self) -> State:
-        """Plain data about the latest fits and the blend."""
-        with self._lock:
-            return {
-                "events": self.n_events,
-                "classes": self.classes,
-                "dropped": self._engine.vocabulary.dropped,
-                "importances": self.feature_importances,
-                **self._engine.describe(),
-            }
-
-    def freeze(self) -> FrozenModel:
-        """A small copy that predicts as this model does now, and no longer learns."""
-        with self._lock:
-            engine = Engine.from_state(self._engine.to_state(frozen=True), frozen=True)
-            return FrozenModel(engine, self._clock if self._clock > -math.inf else None)
-
-    def to_bytes(self) -> bytes:
-        with self._lock:
-            return super().to_bytes()
-
-    def clone(self, new_params: State | None = None, include_attributes: bool = False) -> Self:
-        clone = super().clone(new_params)
-        if include_attributes:
-            clone._restore(self.__getstate__())
-        return clone
-
-    def __getstate__(self) -> State:
-        with self._lock:
-            names = inspect.signature(type(self)).parameters
-            return {
-                "parameters": {name: getattr(self, name) for name in names},
-                "engine": _copied(self._engine.to_state()),
-                "weighting": _copied(self._weighting.to_state()),
-                "clock": self._clock,
-            }
-
-    def __setstate__(self, state: State) -> None:
-        type(self).__init__(self, **state["parameters"])
-        self._restore(state)
-
-    def _restore(self, state: State) -> None:
-        self._engine = self._engine.from_state(state["engine"])
-        self._weighting.restore(state["weighting"])
-        self._clock = check.number(state["clock"], "clock")
-
-    def _to_state(self) -> State:
-        state = self.__getstate__()
-        for name, value in state["parameters"].items():
-            if isinstance(value, base.Base):
-                raise TypeError(
-                    f"{name}={value} is not ours, so a model file cannot hold it; "
-                    "use pickle or copy.deepcopy for this model"
-                )
-        if self.nominal_attributes is not None:
-            state["parameters"]["nominal_attributes"] = sorted(
-                self.nominal_attributes, key=name_order
-            )
-        return state
-
-    @classmethod
-    def _from_state(cls, state: State) -> Self:
-        model = cls.__new__(cls)
-        model.__setstate__(state)
-        return model
-
-    def _build_engine(self, recipe: Recipe, vocabulary: Vocabulary) -> Engine:
-        warm_up(
-            windows=bool(recipe.windows),
-            online=bool(recipe.online),
-            linear=recipe.linear,
-            algorithm=recipe.windows[0].settings.algorithm if recipe.windows else "logistic",
+    def _learn_each(self, events: Sequence[Event], targets: Targets) -> list[Scores]:
+        engine, locks, scores = self._engine, self._locks, []
+        rows = zip(
+            events, targets.labels, targets.weights.tolist(), targets.times.tolist(), strict=True
         )
-        return Engine(Committee(recipe), vocabulary, Labels())
+        for row, (x, y, weight, time) in enumerate(rows):
+            locks.let_others_in()
+            with locks.model:
+                if targets.listed:  # the scores are wanted
+                    classes, probabilities = engine.score(x)
+                    scores.append(Scores(row, classes.active, np.array([probabilities])))
+                engine.learn(x, y, weight, time, None, targets.listed)
+        return scores
 
-    def _learn_table(
-        self,
-        table: Table,
-        classes: list[Any],
-        codes: np.ndarray,
-        weights: np.ndarray,
-        times: np.ndarray,
-    ) -> np.ndarray:
-        influence = weights
-        if not self._weighting.is_idle or (weights != 1).any():
-            pairs = enumerate(zip(weights.tolist(), codes.tolist(), strict=True), self.n_events)
-            weighed = [self._weighting.weigh(w, classes[code], code, n) for n, (w, code) in pairs]
-            weights, influence = np.array(weighed).reshape(-1, 2).T
-        times = np.maximum.accumulate(np.append(self._clock, times))
-        self._clock = float(times[-1])
-        lessons = Lessons(classes, codes, weights, influence, times[1:])
-        return self._engine.score_and_learn_table(table, lessons)
-
-    def _learn_each(
-        self, events: Sequence[Event], y: list[Any], weights: np.ndarray, times: np.ndarray
-    ) -> np.ndarray:
-        for x in events if len(events) > 1 else ():
-            self._engine.check(x)
-        scores = []
-        for x, label, w, t in zip(events, y, weights.tolist(), times.tolist(), strict=True):
-            scores.append(self._engine.score(x))
-            self.learn_one(x, label, w, t if t > -math.inf else None)
-        width = len(self._engine.labels.classes)
-        return np.array([row + [0.0] * (width - len(row)) for row in scores]).reshape(len(y), width)
-
-    @staticmethod
-    def _events(X: Any) -> Sequence[Event]:
-        from stream_boost.encoding.frames import frame_events
-
-        return X if isinstance(X, Sequence) else frame_events(X)
+    def _doubt_class_weights(self) -> None:
+        labels = self._engine.scorer.classes.known.codes
+        if len(labels) > 1 and self.n_events >= _LABELS_BEFORE_DOUBT:
+            keys, self._unmatched_weights = self._unmatched_weights, []
+            if unmatched := [key for key in keys if key not in labels]:
+                warnings.warn(
+                    f"class_weight has {', '.join(map(repr, unmatched))}, which none of the first "
+                    f"{self.n_events:,} labels has been; they include {list(labels)[:10]!r}",
+                    stacklevel=3,
+                )
 
     def _read_time(self, t: Any) -> float:
         if type(t) is float and math.isfinite(t):
@@ -224,11 +230,37 @@ class StreamClassifier(Predictor, base.Classifier):
             return np.full(n_rows, self._read_time(t))
         return np.array([self._read_time(time) for time in parameters.one_each("t", t, n_rows)])
 
+    def _parameters(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
 
-def _copied(state: Any) -> Any:
-    """A state that later learning cannot reach: pickle reads it after the lock is released."""
-    if isinstance(state, dict):
-        return {key: _copied(value) for key, value in state.items()}
-    if isinstance(state, list):
-        return [_copied(value) for value in state]
-    return state.copy() if isinstance(state, np.ndarray) else state
+    def _state(self) -> Tree:
+        """A copy of everything, which later learning cannot reach."""
+        with self._scoring() as (classes, vocabulary, _):
+            sizes = vocabulary.sizes(len(classes.active))
+            parts = classes.record(), vocabulary.record(), self._engine.committee.record(sizes)
+            return to_tree(StoredStreamModel(self._parameters(), sizes, *parts))
+
+    def _restore(self, state: Tree) -> None:
+        _, sizes, classes, vocabulary, committee = from_tree(StoredStreamModel, state)
+        parts = classes.restore(), vocabulary.restore(sizes), committee.restore()
+        self._use(Engine(*parts, self._class_weights))
+
+    def _to_tree(self) -> Tree:
+        for name, value in self._parameters().items():
+            if isinstance(value, base.Base):
+                raise TypeError(
+                    f"{name}={value} is not ours, so a model file cannot hold it; "
+                    "use pickle or copy.deepcopy for this model"
+                )
+        tree = self._state()
+        if self.nominal_attributes is not None:
+            tree["parameters"]["nominal_attributes"] = sorted(
+                self.nominal_attributes, key=name_order
+            )
+        return tree
+
+    @classmethod
+    def _from_tree(cls, tree: Tree) -> Self:
+        model = cls(**tree["parameters"])
+        model._restore(tree)
+        return model

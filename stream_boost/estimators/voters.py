@@ -1,7 +1,7 @@
 """The batch estimator's two kinds of weak learner: our trees, or a scikit-learn classifier."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone, is_classifier
@@ -10,20 +10,22 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import has_fit_parameter
 
 from stream_boost.core.batch.boosting import Partition, Round, Rule, WeakLearner
-from stream_boost.core.batch.ensemble import Ensemble, assemble
+from stream_boost.core.batch.ensemble import Ensemble, StoredEnsemble, assemble
 from stream_boost.core.batch.fitting import Dataset, finish, make_learner
 from stream_boost.core.plans import Settings
-from stream_boost.core.rows import Rows, Sizes
-from stream_boost.core.state import State
+from stream_boost.core.records import Array, Tree, from_tree, require, to_tree
+from stream_boost.core.rows import Rows, Sizes, count_uses
 from stream_boost.core.threads import Threads
 from stream_boost.core.trees.forest import score, single_tree
-from stream_boost.encoding.vocabulary import Vocabulary
+from stream_boost.encoding.vocabulary import StoredVocabulary, Vocabulary
 from stream_boost.estimators.batch_data import new_vocabulary, to_rows
 
 
 class TreeVoters(NamedTuple):
     vocabulary: Vocabulary
     ensemble: Ensemble
+    column_counts: np.ndarray  # of the training rows, for freezing
+    code_counts: np.ndarray
 
     def scores(self, X: Any, threads: Threads) -> np.ndarray:
         return score(self.ensemble.forest, to_rows(X, self.vocabulary), threads)
@@ -39,21 +41,29 @@ class TreeVoters(NamedTuple):
         n_features = len(self.vocabulary.features)
         return np.bincount(features, self.ensemble.importances, n_features).astype(np.float64)
 
-    def to_state(self) -> State:
-        return {
-            "n_classes": len(self.ensemble.forest.base),
-            "vocabulary": self.vocabulary.to_state(),
-            "ensemble": self.ensemble.to_state(),
-        }
-
-    @staticmethod
-    def from_state(state: State) -> "TreeVoters":
-        vocabulary, n_classes = Vocabulary.from_state(state["vocabulary"]), state["n_classes"]
-        sizes = Sizes(n_classes, vocabulary.n_columns, vocabulary.n_codes)
-        return TreeVoters(vocabulary, Ensemble.from_state(state["ensemble"], sizes, n_classes))
+    def record(self) -> "StoredVoters":
+        sizes = self.vocabulary.sizes(len(self.ensemble.forest.base))
+        return StoredVoters(sizes, self.vocabulary.record(), self.ensemble.record(), *self[2:])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return TreeVoters.from_state, (self.to_state(),)
+        return _unpickled, (to_tree(self.record()),)  # which checks and copies mapped arrays
+
+
+class StoredVoters(NamedTuple):
+    sizes: Sizes
+    vocabulary: StoredVocabulary
+    ensemble: StoredEnsemble
+    column_counts: Annotated[np.ndarray, Array(np.int64, "columns")]
+    code_counts: Annotated[np.ndarray, Array(np.int64, "codes")]
+
+    def restore(self) -> TreeVoters:
+        require(len(self.ensemble.base) == self.sizes.classes > 0, "classes")
+        require(2 * len(self.vocabulary.names) == self.sizes.columns, "the vocabulary")
+        return TreeVoters(self.vocabulary.restore(self.sizes), self.ensemble.restore(), *self[3:])
+
+
+def _unpickled(tree: Tree) -> TreeVoters:
+    return from_tree(StoredVoters, tree).restore()
 
 
 class ForeignVoters(NamedTuple):
@@ -75,7 +85,7 @@ class ForeignVoters(NamedTuple):
         total = np.dot(self.alphas, [each.feature_importances_ for each in self.estimators])
         return total / (total.sum() or 1.0)
 
-    def to_state(self) -> State:
+    def record(self) -> StoredVoters:
         raise TypeError(
             "a model file cannot hold a scikit-learn weak learner (estimator=); "
             "use pickle or copy.deepcopy for this model"
@@ -106,15 +116,16 @@ class Split(NamedTuple):
 def train_trees(split: Split, categorical: Any, settings: Settings, threads: Threads) -> Training:
     vocabulary = new_vocabulary(split.X, categorical)
     rows = to_rows(split.X, vocabulary, register=True)
-    sizes = Sizes(split.n_classes, vocabulary.n_columns, vocabulary.n_codes)
+    sizes = vocabulary.sizes(split.n_classes)
     training: Rows = rows if len(split.train) == rows.n_rows else rows.take(split.train)
     data = Dataset(training, split.labels, split.weights, sizes)
     projection, learner = finish(make_learner(data, settings, threads))
     held_out, nothing = rows.take(split.held_out), np.zeros(split.n_classes)
+    counts = count_uses(training, sizes)
     return Training(
         learner,
         lambda round_: score(assemble(projection, nothing, [round_]).forest, held_out, threads),
-        lambda base, rounds: TreeVoters(vocabulary, assemble(projection, base, rounds)),
+        lambda base, rounds: TreeVoters(vocabulary, assemble(projection, base, rounds), *counts),
     )
 
 

@@ -6,7 +6,8 @@ from typing import Any
 from river import base
 
 from stream_boost.core import plans, tuning
-from stream_boost.core.state import State
+from stream_boost.core.stream.committee import Committee
+from stream_boost.core.stream.window import Window
 from stream_boost.encoding.values import seconds
 from stream_boost.estimators import parameters
 from stream_boost.estimators.stream import StreamClassifier
@@ -27,8 +28,8 @@ class WindowedAdaBoostClassifier(StreamClassifier):
     n_models, algorithm, max_depth, learning_rate, max_bins, max_features, max_samples
         Of each fit, as in `AdaBoostClassifier`, where `n_models` is `n_estimators`.
     refresh_rates
-        Step sizes with which copies of the leaves follow events between fits; the copies are
-        blended by recent loss. None or () leaves each fit as it is.
+        Step sizes with which copies of the leaves follow events between fits; a learned
+        blend joins them. None or () leaves each fit as it is.
     half_life
         After what share of the window an event counts half; None for no fading.
     drift_detector
@@ -70,7 +71,7 @@ class WindowedAdaBoostClassifier(StreamClassifier):
         nominal_attributes: Collection[Hashable] | None = None,
         seed: int | None = 0,
     ) -> None:
-        self.window_size = size = parameters.whole("window_size", window_size, 1, plans.MAX_WINDOW)
+        self.window_size = parameters.whole("window_size", window_size, 1, plans.MAX_WINDOW)
         self.max_age = (
             None if max_age is None else parameters.positive("max_age", seconds("max_age", max_age))
         )
@@ -84,27 +85,36 @@ class WindowedAdaBoostClassifier(StreamClassifier):
         ):
             raise ValueError(f"drift_detector must be a river detector; got {drift_detector!r}")
         self._needs_time = max_age is not None
+        super().__init__(class_weight, nominal_attributes)
 
-        n_rounds = parameters.whole("n_models", n_models, 1, plans.MAX_ROUNDS)
+    def _new_committee(self) -> Committee:
+        size, refit_every, half_life = self.window_size, self.refit_every, self.half_life
         settings = parameters.fit_settings(
-            algorithm, n_rounds, max_depth, learning_rate, max_bins, max_features, max_samples,
-            parameters.seed_or_random("seed", seed),
-        )  # fmt: skip
+            self.algorithm,
+            parameters.whole("n_models", self.n_models, 1, plans.MAX_ROUNDS),
+            self.max_depth,
+            self.learning_rate,
+            self.max_bins,
+            self.max_features,
+            self.max_samples,
+            parameters.seed_or_random("seed", self.seed),
+        )
+        refit_every = max(1, size // 4) if refit_every is None else refit_every
         plan = plans.WindowPlan(
             size,
-            max(1, size // 4)
-            if refit_every is None
-            else parameters.whole("refit_every", refit_every, 1),
+            parameters.whole("refit_every", refit_every, 1),
             settings,
             self.refresh_rates or (0.0,),
             None if half_life is None else parameters.positive("half_life", half_life),
             min(size, 2),
             self.max_age,
         )
-        recipe = plans.Recipe((plan,), stacked=bool(self.refresh_rates))
-        super().__init__(recipe, class_weight, nominal_attributes)
-        if drift_detector is not None:
-            self._engine.watcher = self._watch
+        stacked = bool(self.refresh_rates)
+        return Committee.start([Window.start(plan)], stacked, self._is_balanced, size, 0)
+
+    def _use(self, engine: Any) -> None:
+        engine.watcher = None if self.drift_detector is None else self._watch
+        super()._use(engine)
 
     def _watch(self, was_wrong: bool) -> int | None:
         """How many rows to keep, if this error completes a drift."""
@@ -114,11 +124,6 @@ class WindowedAdaBoostClassifier(StreamClassifier):
         return (
             int(getattr(detector, "width", tuning.DRIFT_ROWS)) if detector.drift_detected else None
         )
-
-    def _restore(self, state: State) -> None:
-        super()._restore(state)
-        if self.drift_detector is not None:
-            self._engine.watcher = self._watch
 
 
 def _refresh_rates(rates: Any) -> tuple[float, ...] | None:

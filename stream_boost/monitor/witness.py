@@ -6,7 +6,7 @@ import numpy as np
 
 from stream_boost.encoding.tables import Column, Table
 from stream_boost.estimators.frozen import FrozenModel, fit_events
-from stream_boost.estimators.loading import loads
+from stream_boost.estimators.saving import loads
 from stream_boost.monitor.columns import Columns, compact, join_columns
 from stream_boost.monitor.tables import BLOCK
 
@@ -35,7 +35,9 @@ class Witness:
         if len(self._blocks) == TRAINING_BLOCKS:
             joined = join_columns([(BLOCK, block) for block in self._blocks])
             table = Table(list(joined.values()), len(self._labels))
-            self._model = fit_events(table, self._labels, n_models=N_MODELS, max_depth=MAX_DEPTH)
+            self._model = fit_events(
+                table, self._labels, n_models=N_MODELS, max_depth=MAX_DEPTH, min_events=1
+            )
             self._blocks, self._labels = [], []
         return None
 

@@ -10,8 +10,8 @@ from river import linear_model
 
 from stream_boost.beam import ScoreAndLearn, sorting, to_json
 from stream_boost.estimators.blended import StreamBoostClassifier
-from stream_boost.estimators.loading import loads
 from stream_boost.estimators.online import OnlineAdaBoostClassifier
+from stream_boost.estimators.saving import loads
 from stream_boost.monitor import DriftMonitor
 from tests.beam.running import run, stamped
 from tests.beam.streams import (

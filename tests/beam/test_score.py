@@ -9,7 +9,7 @@ from apache_beam.transforms.window import FixedWindows, TimestampedValue
 
 import stream_boost
 from stream_boost.beam import Score, ScoreAndLearn, StreamBoostModelHandler
-from stream_boost.estimators.loading import loads
+from stream_boost.estimators.saving import loads
 from tests.beam.running import STREAMING, run, stamped, watermarked
 from tests.beam.streams import FIELDS, by_id, chunks, events, features, shuffled, with_late_labels
 

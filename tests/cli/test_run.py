@@ -12,7 +12,7 @@ import pytest
 from stream_boost.cli.files.text import MAX_LINE
 from stream_boost.cli.state_folder import StateFolder
 from stream_boost.estimators.blended import StreamBoostClassifier
-from stream_boost.estimators.loading import load
+from stream_boost.estimators.saving import load
 from tests.cli.commands import read_jsonl, spawn, stream, write_csv
 
 FIXTURE = Path(__file__).parent / "fixtures" / "checkpoint_v1.sb"

@@ -2,12 +2,15 @@ import csv
 import io
 import os
 
+import numpy as np
+import pandas as pd
 import pytest
 
+from stream_boost import AdaBoostClassifier
 from stream_boost.cli.files.request import BATCH_ROWS
 from stream_boost.estimators.blended import StreamBoostClassifier
 from stream_boost.estimators.frozen import fit_events
-from stream_boost.estimators.loading import load
+from stream_boost.estimators.saving import load
 from tests.cli.commands import read_jsonl, stream, write_csv, write_jsonl
 
 EVENTS = list(stream(600))
@@ -33,6 +36,31 @@ def test_training_on_csv_and_then_json_equals_one_loop(cli, tmp_path, trained):
         expected.learn_one(x, y)
     for x, _ in EVENTS[:20]:
         assert model.predict_proba_one(x) == pytest.approx(expected.predict_proba_one(x))
+
+
+@pytest.mark.parametrize("is_frozen", [False, True])
+@pytest.mark.parametrize("names", [None, ["width", "height"]])
+def test_the_batch_estimator_scores_a_file_whose_columns_are_names_or_positions(
+    cli, names, is_frozen
+):
+    X = np.random.default_rng(0).random((200, 2))
+    frame = pd.DataFrame(X, columns=names)
+    model = AdaBoostClassifier(max_depth=2).fit(frame if names else X, X[:, 0] > X[:, 1])
+    (model.freeze() if is_frozen else model).save("batch.sb")
+    frame.to_csv("rows.csv", index=False)
+    said = [float(row["p_True"]) for row in table(cli("score", "batch.sb", "rows.csv").out)]
+    assert said == pytest.approx(model.predict_proba(frame if names else X)[:, 1])
+
+
+def test_a_model_whose_features_are_numbered_does_not_go_on_under_other_names(cli, tmp_path):
+    model = StreamBoostClassifier()
+    model.learn_one({0: 1.0}, "yes")
+    model.save("numbered.sb")
+    (tmp_path / "rows.csv").write_text("0,label\n1.5,yes\n")
+    failed = cli(
+        "train", "rows.csv", "--label", "label", "--from", "numbered.sb", "-o", "b.sb", status=1
+    )
+    assert "not text" in failed.err
 
 
 def test_scores_are_the_models_own_as_csv_and_as_json(cli, trained):

@@ -99,5 +99,5 @@ values = st.sampled_from(
 def test_events_and_tables_encode_alike(runs):
     events = [x for x, repeats in runs for _ in range(repeats)]
     by_table, table = Vocabulary(["c"]), Table.from_events(events, frozenset("c"))
-    table.register(by_table)
+    by_table.add(table.news(by_table))
     assert entries(table.rows(by_table)) == entries(sparse_rows(events, Vocabulary(["c"])))

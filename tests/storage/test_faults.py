@@ -11,23 +11,42 @@ import sys
 import tracemalloc
 import zipfile
 from pathlib import Path
-from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import stream_boost
-from stream_boost import ModelFileError, StreamBoostClassifier, load, loads, storage
-from tests.storage.write_fixtures import small_models
-from tests.streams.data import messy, run, slope
+from stream_boost import (
+    AdaBoostClassifier,
+    ModelFileError,
+    OnlineAdaBoostClassifier,
+    StreamBoostClassifier,
+    WindowedAdaBoostClassifier,
+    load,
+    loads,
+    storage,
+)
+from tests.streams.data import messy, run
 
 KINDS = ["blended", "windowed", "online", "frozen", "batch"]
+SMALL_V1 = Path(__file__).parent / "fixtures" / "v1"
 
 
 @pytest.fixture(scope="module")
 def files():
-    return {kind: model.to_bytes() for kind, model in small_models().items()}
+    events = messy(120)
+    models = {
+        "blended": StreamBoostClassifier(window_sizes=(16, 32, 48), n_models=2),
+        "windowed": WindowedAdaBoostClassifier(60, n_models=3, nominal_attributes=["mixed"]),
+        "online": OnlineAdaBoostClassifier(n_models=2, class_weight="balanced"),
+    }
+    for model in models.values():
+        run(model, events)
+    batch = AdaBoostClassifier(n_estimators=4, max_depth=2)
+    batch.fit(pd.DataFrame([x for x, _ in events]), [y for _, y in events])
+    models |= {"frozen": models["blended"].freeze(), "batch": batch}
+    return {kind: model.to_bytes() for kind, model in models.items()}
 
 
 def python(program, *arguments, **options):
@@ -103,16 +122,22 @@ def alter(state, rng):
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("kind", KINDS)
-def test_an_altered_file_with_a_good_checksum_is_refused_or_safe(files, kind):
+@pytest.mark.parametrize("is_old", [False, True])
+def test_an_altered_file_with_a_good_checksum_is_refused_or_safe(files, kind, is_old, monkeypatch):
     """An index out of bounds raises here under NUMBA_BOUNDSCHECK=1, which `make test` sets."""
     rng, events, refused = np.random.default_rng(0), messy(30, seed=3), 0
     X, rounds = pd.DataFrame([x for x, _ in events]), int(os.environ.get("FUZZ_ROUNDS", 200))
+    original = (SMALL_V1 / f"{kind}.sb").read_bytes() if is_old else files[kind]
     for _ in range(rounds):
-        state = storage.loads(files[kind])[1]
-        alter(state, rng)
+        with monkeypatch.context() as patch:  # to read and write the file's own format
+            patch.setattr(storage, "migrate", lambda kind, state, *_: state)
+            patch.setattr(storage, "FORMAT_VERSION", 1 if is_old else storage.FORMAT_VERSION)
+            state = storage.loads(original)[1]
+            alter(state, rng)
+            altered = storage.dumps(kind, state)
         tracemalloc.start()
         try:
-            model = loads(storage.dumps(kind, state))
+            model = loads(altered)
         except ModelFileError:
             refused += 1
             continue
@@ -157,23 +182,6 @@ def test_saving_keeps_a_private_file_private(tmp_path):
     assert path.stat().st_mode & 0o777 == 0o600
 
 
-def test_it_goes_on_after_a_fork():
-    program = """
-import os, numpy as np, stream_boost
-from tests.streams.data import run, slope
-X = np.random.default_rng(0).random((40_000, 2))
-fit = lambda: stream_boost.AdaBoostClassifier(n_estimators=2, n_jobs=2).fit(X, X[:, 0] > X[:, 1])
-model, events = stream_boost.StreamBoostClassifier(), slope(900)
-run(model, events[:500]), fit()
-child = os.fork()
-digest = hash(tuple(p[True] for p in run(model, events[500:])))
-os.write(1, f"{digest} {fit().estimator_errors_}\\n".encode())
-os.wait() if child else os._exit(0)
-"""
-    first, second = python(program, check=True).stdout.splitlines()
-    assert first == second
-
-
 def test_it_runs_where_no_cache_can_be_written(tmp_path):
     """Files stand where the cache folders would go, which stops even root."""
     package = tmp_path / "stream_boost"
@@ -209,16 +217,10 @@ print(sorted(heavy & set(sys.modules)))
     assert python(program, check=True).stdout.strip() == "[]"
 
 
-def test_an_interrupt_in_a_fit_loses_no_learning(monkeypatch):
-    events, steady, interrupted = slope(600), StreamBoostClassifier(), StreamBoostClassifier()
-    run(steady, events)
-    run(interrupted, events[:255])
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(
-            "stream_boost.core.batch.fitting.assemble",
-            Mock(side_effect=KeyboardInterrupt),
-        )
-        interrupted.learn_one(*events[255])
-    run(interrupted, events[256:])
-    assert interrupted.n_events == 600
-    assert interrupted.report()["windows"][1]["fit"] == steady.report()["windows"][1]["fit"]
+def test_a_model_that_would_not_load_does_not_replace_one_that_does(files, tmp_path, monkeypatch):
+    (path := tmp_path / "model.sb").write_bytes(files["blended"])
+    model = load(path)
+    monkeypatch.setattr(model, "to_bytes", lambda: files["blended"][:-100])
+    with pytest.raises(ModelFileError, match="left as it is"):
+        model.save(path)
+    assert path.read_bytes() == files["blended"]

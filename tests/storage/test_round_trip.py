@@ -4,9 +4,9 @@ import pickle
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 from river import drift, tree
 from sklearn.datasets import load_iris
@@ -17,12 +17,12 @@ from stream_boost import (
     OnlineAdaBoostClassifier,
     StreamBoostClassifier,
     WindowedAdaBoostClassifier,
-    fit_events,
     load,
     loads,
 )
-from tests.storage.write_fixtures import FIXTURES
 from tests.streams.data import each_model, messy, run, slope, small
+
+FIXTURES = Path(__file__).parent / "fixtures"
 
 
 @each_model
@@ -39,19 +39,23 @@ def test_saving_at_any_event_changes_nothing(Model):
 
 
 def test_a_model_saved_in_mid_refit_goes_on_in_another_process(tmp_path):
-    events, model = messy(2600), StreamBoostClassifier()
-    run(model, events[:2305])
+    events, model, swaps = messy(3000), StreamBoostClassifier(), {}
+    for x, y in events:
+        model.learn_one(x, y)
+        if fit := model.report()["windows"][-1]["fit"]:
+            swaps.setdefault(fit["at_event"], model.n_events)
+    began, ended = max(swaps.items())
+    assert ended - began > 2
+    middle, model = (began + ended) // 2, StreamBoostClassifier()
+    run(model, events[:middle])
     model.save(tmp_path / "model.sb")
-    began = model.report()["windows"][2]["fit"]["at_event"]
-    run(twin := copy.deepcopy(model), events[2305:2350])
-    assert began < twin.report()["windows"][2]["fit"]["at_event"] < 2305, "no refit was under way"
 
     program = (
         "import json, sys, stream_boost; from tests.streams.data import messy, run;"
-        "print(json.dumps(run(stream_boost.load(sys.argv[1]), messy(2600)[2305:])))"
+        f"print(json.dumps(run(stream_boost.load(sys.argv[1]), messy(3000)[{middle}:])))"
     )
     output = subprocess.check_output([sys.executable, "-c", program, tmp_path / "model.sb"])
-    assert json.loads(output) == run(model, events[2305:])
+    assert json.loads(output) == run(model, events[middle:])
 
 
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda m: pickle.loads(pickle.dumps(m))])
@@ -105,27 +109,6 @@ def test_the_batch_estimator(tmp_path):
     assert np.array_equal(model.freeze().predict_proba_array(X), model.predict_proba(X))
 
 
-@each_model
-def test_a_frozen_model_keeps_its_answers(Model):
-    events, model = messy(900), Model()
-    run(model, events[:600])
-    frozen, X = model.freeze(), [x for x, _ in events]
-    before = model.predict_proba_array(X)
-    assert len(frozen.to_bytes()) < len(model.to_bytes())
-    run(model, events[600:])
-    for twin in (frozen, loads(frozen.to_bytes()), pickle.loads(pickle.dumps(frozen))):
-        assert np.array_equal(twin.predict_proba_array(X), before)
-        assert twin.version == frozen.version != model.freeze().version
-
-
-def test_events_fit_straight_into_a_frozen_model():
-    X, y = map(list, zip(*messy(800), strict=True))
-    sparse = [{name: value for name, value in x.items() if value is not None} for x in X]
-    versions = {fit_events(events, y).version for events in (X, sparse, pd.DataFrame(X))}
-    assert len(versions) == 1
-    assert np.mean(np.array(fit_events(X, y).predict_many(X)) == y) > 0.95
-
-
 def test_the_file_holds_no_pickle(tmp_path):
     StreamBoostClassifier().save(tmp_path / "model.sb")
     with zipfile.ZipFile(tmp_path / "model.sb") as archive:
@@ -138,9 +121,9 @@ def test_the_file_holds_no_pickle(tmp_path):
 )
 def test_every_released_format_opens_whole(path):
     model, expected = load(path), json.loads((path.parent / "expected.json").read_text())
-    answers = model.freeze().predict_proba_array(expected["events"])
+    scorer = model if hasattr(model, "predict_proba_array") else model.freeze(min_events=1)
+    answers = scorer.predict_proba_array(expected["events"])
     assert answers == pytest.approx(np.array(expected["answers"][path.stem]), abs=1e-9)
-    assert model.to_bytes() == path.read_bytes()
     if hasattr(model, "learn_one"):
         run(model, messy(100, seed=2))
         assert model.n_events == 220

@@ -155,7 +155,11 @@ def test_contributions_add_up_to_the_log_odds(model):
                 why.score, abs=1e-4
             )
         model.learn_one(x, y)
-    assert model.freeze().explain_one(x) == model.explain_one(x)
+    frozen = model.freeze()
+    for x, _ in messy(20, seed=1):
+        answer, why = frozen.predict_proba_one(x), frozen.explain_one(x)
+        total = why.baseline + sum(why.contributions.values())
+        assert total == pytest.approx(math.log(answer[why.label] / answer[why.rival]), abs=1e-4)
 
 
 @each_model
@@ -171,9 +175,19 @@ def test_importances_and_contributions_follow_the_label(Model):
         assert model.debug_one(x).splitlines()[5].split()[:2] == [name, "0.9"]
 
 
+@each_model
+def test_an_alert_can_be_explained_though_it_is_not_the_likeliest_label(Model):
+    model, x = Model(), {"a": 0.2, "b": 0.3, "c": 0.5}
+    run(model, slope(500))
+    assert "Log-odds of False against True" in model.debug_one(x)
+    assert "Log-odds of True against False" in model.debug_one(x, label=True)
+
+
 def test_the_report_is_plain_data_about_the_fits():
-    events, model = slope(2400), StreamBoostClassifier()
-    events[2290] = ({"a": 0.95, "b": 0.95, "c": 0.5}, False)
+    events, model = slope(4000), StreamBoostClassifier()
+    run(model, events)
+    wrong = model.report()["windows"][-1]["fit"]["at_event"] - 10  # so that the last fit has it
+    events[wrong], model = ({"a": 0.95, "b": 0.95, "c": 0.5}, False), StreamBoostClassifier()
     run(model, events)
     report = json.loads(json.dumps(model.report(), allow_nan=False))
     parts = [*report["windows"], report["online"], report["linear"]]
@@ -182,7 +196,7 @@ def test_the_report_is_plain_data_about_the_fits():
         fit = window["fit"]
         assert sum(fit["margins"]) == fit["rows"] <= window["size"]
         assert fit["training_error"] <= fit["bound"]
-    assert report["windows"][2]["fit"]["suspects"][0]["event"] == 2290
+    assert wrong in [suspect["event"] for suspect in report["windows"][2]["fit"]["suspects"]]
 
 
 @pytest.mark.parametrize(

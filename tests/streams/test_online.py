@@ -102,9 +102,18 @@ def test_it_takes_the_arguments_of_rivers_booster(weak):
     assert hits(OnlineAdaBoostClassifier(weak, 5, 42), events).mean() > theirs - 0.02
 
 
+def test_nominal_attributes_reach_a_river_classifier_or_are_refused():
+    codes = np.random.default_rng(0).integers(0, 40, 3000).tolist()
+    events = [({"zip": code}, code % 2) for code in codes]
+    model = OnlineAdaBoostClassifier(tree.HoeffdingTreeClassifier(), 2, nominal_attributes=["zip"])
+    assert hits(model, events)[-500:].mean() > 0.98
+    with pytest.raises(ValueError, match="nominal_attributes cannot be used"):
+        OnlineAdaBoostClassifier(naive_bayes.GaussianNB(), nominal_attributes=["zip"])
+
+
 def test_memory_is_bounded():
     model, rng, sizes = OnlineAdaBoostClassifier(), np.random.default_rng(0), []
-    for seed in range(6):
+    for seed in range(12):
         run(model, [(x, y != (rng.random() < 0.2)) for x, y in slope(10_000, seed)])
         sizes.append(len(model.to_bytes()))
-    assert max(sizes) < 2_200_000
+    assert max(sizes[6:]) < 1.2 * max(sizes[:6])

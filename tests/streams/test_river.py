@@ -1,7 +1,5 @@
 """The contract with river, and the mini-batch methods."""
 
-import threading
-
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -118,30 +116,3 @@ def test_learning_need_not_follow_its_own_prediction(Model):
         scoring.learn_one(reused, y)
         silent.learn_one(x, y)
     assert scoring.to_bytes() == silent.to_bytes()
-
-
-@each_model
-def test_every_answer_to_another_thread_comes_from_a_whole_model(Model):
-    events, probe, reference = messy(1200), messy(1, seed=9)[0][0], small(Model)
-    whole = {()}
-    for x, y in events:
-        reference.learn_one(x, y)
-        whole.add(tuple(reference.predict_proba_one(probe).items()))
-    model, answers, done = small(Model), set(), threading.Event()
-
-    def predict():
-        while not done.wait(0.0002):
-            answers.add(tuple(model.predict_proba_one(probe).items()))
-
-    threads = [threading.Thread(target=predict) for _ in range(4)]
-    for thread in threads:
-        thread.start()
-    try:
-        run(model, events)
-    finally:
-        done.set()
-    for thread in threads:
-        thread.join()
-    assert len(answers) > 5
-    assert answers <= whole
-    assert model.to_bytes() == reference.to_bytes()

@@ -1,14 +1,14 @@
 """A fit's trees as one forest: how it is assembled, saved and checked."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from stream_boost.core import state as check
 from stream_boost.core.batch.boosting import Round
 from stream_boost.core.batch.learner import Grown
+from stream_boost.core.plans import MAX_DEPTH
+from stream_boost.core.records import Array, Between, require
 from stream_boost.core.rows import Sizes
-from stream_boost.core.state import State
 from stream_boost.core.trees.forest import NODE, Forest
 from stream_boost.core.trees.projection import Projection
 
@@ -28,48 +28,46 @@ class Ensemble(NamedTuple):
         forest = Forest(nowhere, nodes, roots, 0, base, np.zeros((1, len(base))))
         return Ensemble(forest, np.ones(1), np.zeros(0))
 
-    def to_state(self) -> State:
-        forest = self.forest
-        return {
-            "columns": forest.projection.columns,
-            "ranks": forest.projection.ranks,
-            **{field: forest.nodes[field] for field in ("threshold", "probe", "left")},
-            "roots": forest.roots,
-            "depth": forest.depth,
-            "base": forest.base,
-            "values": forest.values[forest.is_leaf],
-            "cover": self.cover[forest.is_leaf],
-            "importances": self.importances,
-        }
-
-    @staticmethod
-    def from_state(state: State, sizes: Sizes, n_scores: int) -> "Ensemble":
-        columns = check.indices(state, "columns", np.int64, sizes.columns, None)
-        ranks = check.floats(state, "ranks", None)
-        check.require((np.diff(columns) > 0).all() and 0 < len(ranks) <= sizes.codes + 1, "columns")
-        thresholds = check.array(state, "threshold", float, None)
-        n_nodes, is_leaf = len(thresholds), thresholds == np.inf
-        nodes = np.empty(n_nodes, NODE)
-        nodes["threshold"] = thresholds
-        nodes["probe"] = check.indices(state, "probe", np.uint32, 2 * len(columns) or 1, n_nodes)
-        nodes["left"] = left = check.indices(state, "left", np.uint32, n_nodes, n_nodes)
-        roots = check.indices(state, "roots", np.uint32, n_nodes, None)
-        own = np.arange(n_nodes)
-        check.require(np.where(is_leaf, left == own, left > own).all(), "left")
-        reached = np.concatenate([roots, left[~is_leaf], left[~is_leaf] + 1])
-        check.require(len(roots) and np.array_equal(np.sort(reached), own), "the shape of a tree")
-        check.require(len(columns) or is_leaf.all(), "probe")
-
-        leaf_values = check.floats(state, "values", int(is_leaf.sum()), n_scores)
-        values, cover = np.zeros((n_nodes, n_scores)), np.zeros(n_nodes)
-        values[is_leaf], cover[is_leaf] = (
-            leaf_values,
-            check.floats(state, "cover", len(leaf_values)),
+    def record(self) -> "StoredEnsemble":
+        (columns, _, ranks), nodes, roots, depth, base, values = self.forest
+        is_leaf = self.forest.is_leaf
+        values, cover = values[is_leaf], self.cover[is_leaf]
+        return StoredEnsemble(
+            columns, ranks, nodes, roots, depth, base, values, cover, self.importances
         )
-        depth = check.integer(state["depth"], "depth", 0, n_nodes // 2)
-        base = check.floats(state, "base", n_scores)
-        forest = Forest(Projection.onto(columns, ranks), nodes, roots, depth, base, values)
-        return Ensemble(forest, cover, check.floats(state, "importances", len(columns)))
+
+
+class StoredEnsemble(NamedTuple):
+    """An ensemble, with values for its leaves only."""
+
+    columns: Annotated[np.ndarray, Array(np.int64, "slots", below="columns")]
+    ranks: Annotated[np.ndarray, Array(float, "ranks")]
+    nodes: Annotated[np.ndarray, Array(NODE, "nodes")]
+    roots: Annotated[np.ndarray, Array(np.uint32, "trees", below="nodes")]
+    depth: Annotated[int, Between(ge=0, le=MAX_DEPTH)]
+    base: Annotated[np.ndarray, Array(float, "scores")]
+    values: Annotated[np.ndarray, Array(float, "leaves", "scores")]
+    cover: Annotated[np.ndarray, Array(float, "leaves", low=0)]
+    importances: Annotated[np.ndarray, Array(float, "slots")]
+
+    def check(self, sizes: Sizes) -> None:
+        require((np.diff(self.columns) > 0).all(), "columns")
+        require(0 < len(self.ranks) <= sizes.codes + 1, "ranks")
+        require((self.nodes["probe"] < max(2 * len(self.columns), 2)).all(), "probe")
+        left, is_leaf = self.nodes["left"].astype(np.int64), self.nodes["threshold"] == np.inf
+        own = np.arange(len(left))
+        require(np.where(is_leaf, left == own, left > own).all(), "left")
+        reached = np.concatenate([self.roots, left[~is_leaf], left[~is_leaf] + 1])
+        require(len(self.roots) and np.array_equal(np.sort(reached), own), "the shape of a tree")
+        require(len(self.values) == is_leaf.sum(), "values")
+
+    def restore(self) -> Ensemble:
+        is_leaf = self.nodes["threshold"] == np.inf
+        values, cover = np.zeros((len(is_leaf), len(self.base))), np.zeros(len(is_leaf))
+        values[is_leaf], cover[is_leaf] = self.values, self.cover
+        projection = Projection.onto(self.columns, self.ranks)
+        forest = Forest(projection, self.nodes, self.roots, self.depth, self.base, values)
+        return Ensemble(forest, cover, self.importances)
 
 
 def assemble(projection: Projection, base: np.ndarray, rounds: list[Round[Grown]]) -> Ensemble:

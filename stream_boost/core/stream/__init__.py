@@ -1,1 +1,4 @@
-"""The members of a stream model, their blend, and the committee that joins them."""
+"""Stream models in arrays: members that learn event by event, and the blend of their opinions."""
+
+# Importing a kind of member is what lets a model file name it.
+from stream_boost.core.stream import linear, online, window  # noqa: F401

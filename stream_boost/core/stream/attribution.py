@@ -1,7 +1,6 @@
 """Which columns a score came from: each test on a row's path gets the change that it made."""
 
 import math
-from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from stream_boost.core.jit import kernel
 
 
-class Account(NamedTuple):
+class Attribution(NamedTuple):
     """A quantity for one row, as its usual value plus a part for each column."""
 
     baseline: float
@@ -20,19 +19,13 @@ class Account(NamedTuple):
     def total(self) -> float:
         return self.baseline + float(self.parts.sum())
 
-    def by_column(self) -> dict[int, float]:
-        sums: dict[int, float] = defaultdict(float)
-        for column, part in zip(self.columns.tolist(), self.parts.tolist(), strict=True):
-            sums[column] += part
-        return sums
-
-    def mapped(self, baseline: float, total: float) -> "Account":
-        """The account of a monotone function of the quantity, given its values at the two ends."""
+    def mapped(self, baseline: float, total: float) -> "Attribution":
+        """That of a monotone function of the quantity, given its values at the two ends."""
         change = float(self.parts.sum())
         slope = (total - baseline) / change if abs(change) > 1e-12 else 0.0
-        return Account(baseline, self.columns, self.parts * slope)
+        return Attribution(baseline, self.columns, self.parts * slope)
 
-    def floored(self, pair_probability: float, floor: float) -> "Account":
+    def floored(self, pair_probability: float, floor: float) -> "Attribution":
         """From the log-odds of two classes, those that remain once each gains `floor`."""
 
         def after(log_odds: float) -> float:
@@ -44,13 +37,21 @@ class Account(NamedTuple):
         return self.mapped(after(self.baseline), after(self.total)) if floor else self
 
 
-def weighted_sum(accounts: list[Account], weights: list[float]) -> Account:
-    pairs = list(zip(accounts, weights, strict=True))
-    return Account(
-        sum(weight * account.baseline for account, weight in pairs),
-        np.concatenate([account.columns for account in accounts]),
-        np.concatenate([weight * account.parts for account, weight in pairs]),
+def weighted_sum(attributions: list[Attribution], weights: list[float]) -> Attribution:
+    pairs = list(zip(attributions, weights, strict=True))
+    return Attribution(
+        sum(weight * each.baseline for each, weight in pairs),
+        np.concatenate([each.columns for each in attributions]),
+        np.concatenate([weight * each.parts for each, weight in pairs]),
     )
+
+
+def floored_log_odds(
+    attributions: list[Attribution], opinions: np.ndarray, label: int, rival: int, floor: float
+) -> list[Attribution]:
+    """From each opinion's log-odds of two classes, those that the blend sees."""
+    pairs = (opinions[:, label] + opinions[:, rival]).tolist()
+    return [each.floored(pair, floor) for each, pair in zip(attributions, pairs, strict=True)]
 
 
 class Layout(NamedTuple):
@@ -60,6 +61,15 @@ class Layout(NamedTuple):
     columns: np.ndarray  # tested
     cover: np.ndarray  # how much data ends there
 
+    def below(self, nodes: np.ndarray) -> np.ndarray:
+        """Flags for these nodes and all their descendants."""
+        is_below = np.zeros(len(self.left), bool)
+        while len(nodes):
+            is_below[nodes] = True
+            left = self.left[nodes][self.left[nodes] > 0]
+            nodes = np.concatenate([left, left + 1])
+        return is_below
+
 
 def node_means(layout: Layout, leaf_values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The mean value of the leaves below each node, by cover; and the cover below it."""
@@ -68,8 +78,8 @@ def node_means(layout: Layout, leaf_values: np.ndarray) -> tuple[np.ndarray, np.
     return means, cover
 
 
-def follow_paths(layout: Layout, leaf_values: np.ndarray, leaves: np.ndarray) -> list[Account]:
-    """Account for the sum over `leaves` of each column of `leaf_values`."""
+def follow_paths(layout: Layout, leaf_values: np.ndarray, leaves: np.ndarray) -> list[Attribution]:
+    """Attribute the sum over `leaves` of each column of `leaf_values`."""
     means, _ = node_means(layout, leaf_values)
     splits = layout.left.nonzero()[0]
     parents = np.full(len(means), -1)
@@ -82,7 +92,7 @@ def follow_paths(layout: Layout, leaf_values: np.ndarray, leaves: np.ndarray) ->
     parts = means[nodes] - means[parents[nodes]]
     baselines = means[leaves].sum(axis=0) - parts.sum(axis=0)
     columns = layout.columns[parents[nodes]]
-    return [Account(float(b), columns, p) for b, p in zip(baselines, parts.T, strict=True)]
+    return [Attribution(float(b), columns, p) for b, p in zip(baselines, parts.T, strict=True)]
 
 
 @kernel

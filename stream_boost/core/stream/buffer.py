@@ -1,159 +1,173 @@
-"""The recent labelled events, which all of a model's windows share.
+"""The recent labelled events, which all of a model's members share."""
 
-Rows are only ever appended. When the arrays fill, the rows still needed move to new ones, so a fit
-that is under way keeps reading the old arrays undisturbed.
-"""
-
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from stream_boost.core import state as check
 from stream_boost.core import tuning
-from stream_boost.core.jit import inner, kernel, unsigned
+from stream_boost.core.jit import bind, inner, kernel, unsigned
+from stream_boost.core.plans import Seed
 from stream_boost.core.random import uniform
+from stream_boost.core.records import Array, require
 from stream_boost.core.rows import Rows, Sizes, entries
-from stream_boost.core.state import State
-from stream_boost.core.stream.chunk import Chunk
+from stream_boost.core.stream.chunk import Chunk, Step
 
 _ROWS, _COLUMNS, _VALUES = range(3)
 
 
-class Store(NamedTuple):
+class RowData(NamedTuple):
+    """What is kept about each row, beside its features."""
+
+    labels: Annotated[np.ndarray, Array(np.uint32, "rows", below="classes")]
+    weights: Annotated[np.ndarray, Array(float, "rows", low=5e-324, high=np.inf)]
+    times: Annotated[np.ndarray, Array(float, "rows", any_value=True)]
+    serials: Annotated[np.ndarray, Array(np.int64, "rows")]  # how many events were learned before
+    # With which a thinned window kept the row; 0 if it did not.
+    chances: Annotated[np.ndarray, Array(float, "rows", low=0)]
+
+
+class Buffer(NamedTuple):
+    """Rows in the order learned, with room for more.
+
+    Rows are only ever appended. When the arrays fill, the rows still needed move to a new buffer,
+    so a fit that is under way keeps reading the old one undisturbed.
+    """
+
     used: np.ndarray  # how many rows, columns and values
     rows: Rows
-    labels: np.ndarray
-    weights: np.ndarray
-    times: np.ndarray
-    serials: np.ndarray  # how many events were learned before this one
-    chances: np.ndarray  # with which a thinned window kept the row; 0 if it did not
+    data: RowData
+    seed: int  # of the thinning
 
     @staticmethod
-    def empty(n_rows: int, n_columns: int, n_values: int) -> "Store":
-        return Store(
-            np.zeros(3, np.int64),
-            Rows.empty(n_rows, n_columns, n_values),
-            *(np.zeros(n_rows, dtype) for dtype in (np.uint32, float, float, np.int64, float)),
-        )
+    def empty(seed: int, n_rows: int = 0, n_columns: int = 0, n_values: int = 0) -> "Buffer":
+        dtypes = (np.uint32, float, float, np.int64, float)
+        data = RowData(*(np.zeros(n_rows, dtype) for dtype in dtypes))
+        return Buffer(np.zeros(3, np.int64), Rows.empty(n_rows, n_columns, n_values), data, seed)
 
-
-class Buffer:
-    def __init__(self) -> None:
-        self.store = Store.empty(0, 0, 0)
-
-    def __len__(self) -> int:
-        return int(self.store.used[_ROWS])
-
-    def position(self, serial: int) -> int:
-        """Where the first row from this serial on lies."""
-        return int(self.store.serials[: len(self)].searchsorted(serial))
+    @property
+    def n_rows(self) -> int:
+        return int(self.used[_ROWS])
 
     def between(self, first: int, stop: int, thinned: bool = False) -> np.ndarray:
         """The positions of the rows in a range of serials."""
-        start, end = self.position(first), self.position(stop)
+        start, end = self.data.serials[: self.n_rows].searchsorted((first, stop))
         if thinned:
-            return start + self.store.chances[start:end].nonzero()[0]
+            return start + self.data.chances[start:end].nonzero()[0]
         return np.arange(start, end)
 
-    def make_room(self, needed: np.ndarray, incoming: Rows) -> None:
-        """Keep only the rows at the `needed` positions, with room for `incoming` and some more."""
+    def with_room(self, needed: np.ndarray, incoming: Rows) -> "Buffer":
+        """Only the rows at the `needed` positions, with room for `incoming` and some more."""
         held, lengths = self._size_of(needed), incoming.spans[:, 2]
         spare_rows = max(
             min(len(needed), tuning.BUFFER_SPARE_ROWS), len(needed) * tuning.BUFFER_SLACK
         )
         spare = (held * ((spare_rows + 8) / max(len(needed), 1))).astype(int)
-        self.store = self._copy(needed, held + spare + (len(lengths), lengths.sum(), lengths.sum()))
+        return self._copy(needed, held + spare + (len(lengths), lengths.sum(), lengths.sum()))
 
-    def to_state(self, needed: np.ndarray) -> State:
-        store = self._copy(needed, self._size_of(needed))
-        return {
-            "spans": store.rows.spans,
-            "columns": store.rows.columns[: store.used[_COLUMNS]],
-            "values": store.rows.values,
-            **{field: getattr(store, field) for field in Store._fields[2:]},
-        }
+    def relabelled(self, new_labels: np.ndarray) -> "Buffer":
+        """With each row's new label, and without the rows whose new label is -1."""
+        kept = (new_labels >= 0).nonzero()[0]
+        buffer = self._copy(kept, self._size_of(kept))
+        buffer.data.labels[:] = new_labels[kept]
+        return buffer
 
-    def restore(self, state: State, sizes: Sizes, n_events: int) -> None:
-        columns = check.indices(state, "columns", np.uint32, sizes.columns, None)
-        values = check.array(state, "values", float, None)
-        spans = check.indices(state, "spans", np.int64, len(values) + 1, None, 3)
-        n_rows, (columns_at, values_at, lengths) = len(spans), spans.T
-        check.require((columns_at + lengths <= len(columns)).all(), "spans")
-        check.require(lengths.sum() == len(values), "spans")
-        check.require((values_at == lengths.cumsum() - lengths).all(), "spans")
-        owners = columns[np.arange(len(values)) + (columns_at - values_at).repeat(lengths)]
-        codes = values[owners & 1 == 1]
-        check.require(((codes >= 0) & (codes < sizes.codes)).all(), "a category code")
-        check.require(not np.isnan(values).any(), "values")
-        serials = check.indices(state, "serials", np.int64, n_events, n_rows)
-        check.require((np.diff(serials) > 0).all(), "serials")
-        weights = check.array(state, "weights", float, n_rows)
-        check.require(((weights > 0) & (weights < np.inf)).all(), "weights")
-        chances = check.floats(state, "chances", n_rows, low=0)
-        check.require(((chances == 0) | (chances > 1e-6)).all(), "chances")
-        self.store = Store(
-            np.array([n_rows, len(columns), len(values)]),
-            Rows(spans, columns, values),
-            check.indices(state, "labels", np.uint32, sizes.classes, n_rows),
-            weights,
-            check.array(state, "times", float, n_rows),
-            serials,
-            chances,
-        )
+    def bind(self, chunk: Chunk, n_events: np.ndarray) -> tuple[Step, Step]:
+        """A step that stops learning if the events do not fit, and one that appends them."""
+        return bind(_is_full, self, chunk), bind(_append, self, n_events, chunk)
+
+    def record(self, needed: np.ndarray) -> "StoredBuffer":
+        used, (spans, columns, values), data, seed = self._copy(needed, self._size_of(needed))
+        return StoredBuffer(columns[: used[_COLUMNS]], values, spans, data, seed)
 
     def _size_of(self, positions: np.ndarray) -> np.ndarray:
         """The rows, columns and values that a copy needs, with room to lay out one more row."""
-        columns_at, _, lengths = self.store.rows.spans[positions].T
+        columns_at, _, lengths = self.rows.spans[positions].T
         starts_a_run = np.diff(columns_at, prepend=-1) | np.diff(lengths, prepend=-1) != 0
         n_columns = lengths[starts_a_run].sum() + lengths.max(initial=0)
         return np.array([len(positions), n_columns, lengths.sum()])
 
-    def _copy(self, positions: np.ndarray, capacity: np.ndarray) -> Store:
-        store = Store.empty(*capacity)
-        _copy_rows(self.store.rows, positions, store)
-        for field in Store._fields[2:]:
-            getattr(store, field)[: len(positions)] = getattr(self.store, field)[positions]
-        return store
+    def _copy(self, positions: np.ndarray, capacity: np.ndarray) -> "Buffer":
+        buffer = Buffer.empty(self.seed, *capacity)
+        _copy_rows(self.rows, positions, buffer)
+        for target, source in zip(buffer.data, self.data, strict=True):
+            target[: len(positions)] = source[positions]
+        return buffer
+
+
+class StoredBuffer(NamedTuple):
+    columns: Annotated[np.ndarray, Array(np.uint32, "entries", below="columns")]
+    values: Annotated[np.ndarray, Array(float, "values", any_value=True)]
+    spans: Annotated[np.ndarray, Array(np.int64, "rows", 3, high=2**40)]
+    data: RowData
+    seed: Seed
+
+    def check(self, sizes: Sizes) -> None:
+        (columns_at, values_at, lengths), n_values = self.spans.T, len(self.values)
+        require((columns_at + lengths <= len(self.columns)).all(), "spans")
+        require(
+            lengths.sum() == n_values and (values_at == lengths.cumsum() - lengths).all(), "spans"
+        )
+        owners = self.columns[np.arange(n_values) + (columns_at - values_at).repeat(lengths)]
+        within_a_row = np.ones(n_values + 1, bool)
+        within_a_row[values_at] = False
+        require(((owners[1:] > owners[:-1]) | ~within_a_row[1:-1]).all(), "a row's columns")
+        codes = self.values[owners & 1 == 1]
+        require(((codes >= 0) & (codes < sizes.codes)).all(), "a category code")
+        require(not np.isnan(self.values).any(), "values")
+        require((np.diff(self.data.serials) > 0).all(), "serials")
+        require(((self.data.chances == 0) | (self.data.chances > 1e-6)).all(), "chances")
+
+    def restore(self) -> Buffer:
+        used = np.array([len(self.spans), len(self.columns), len(self.values)])
+        return Buffer(used, Rows(self.spans, self.columns, self.values), self.data, self.seed)
 
 
 @kernel
-def append(store: Store, chunk: Chunk, start: int, stop: int, serial: int, seed: int) -> int:
-    """Append events until they end or the arrays fill, and return where that was."""
+def _is_full(buffer: Buffer, chunk: Chunk, start: int, stop: int, task: int) -> bool:
+    length = 0
     for event in range(start, stop):
-        at, length = store.used[_ROWS], chunk.rows.spans[event, 2]
-        if (
-            at == len(store.labels)
-            or store.used[_COLUMNS] + length > len(store.rows.columns)
-            or store.used[_VALUES] + length > len(store.rows.values)
-        ):
-            return event
-        _append_row(store, chunk.rows, event)
-        store.labels[at], store.weights[at] = chunk.labels[event], chunk.weights[event]
-        store.times[at], store.serials[at] = chunk.times[event], serial + event - start
+        length += chunk.rows.spans[event, 2]
+    return (
+        buffer.used[_ROWS] + stop - start > len(buffer.rows.spans)
+        or buffer.used[_COLUMNS] + length > len(buffer.rows.columns)
+        or buffer.used[_VALUES] + length > len(buffer.rows.values)
+    )
+
+
+@kernel
+def _append(
+    buffer: Buffer, n_events: np.ndarray, chunk: Chunk, start: int, stop: int, task: int
+) -> None:
+    """The events are counted already, and so they are the last of `n_events`."""
+    data = buffer.data
+    for event in range(start, stop):
+        at = buffer.used[_ROWS]
+        _append_row(buffer, chunk.rows, event)
+        data.labels[at], data.weights[at] = chunk.labels[event], chunk.weights[event]
+        data.times[at], data.serials[at] = chunk.times[event], n_events[0] - (stop - event)
 
         # Events that the model foresaw teach little, so a few of them can stand for all.
         chance = (1.0 - chunk.blended[event, chunk.labels[event]]) / tuning.SURPRISE_ALWAYS_KEPT
         chance = (
             1.0 if chance > 1.0 else chance if chance > tuning.LEAST_KEPT else tuning.LEAST_KEPT
         )
-        store.chances[at] = chance * (uniform(seed, store.serials[at]) < chance)
-    return stop
+        data.chances[at] = chance * (uniform(buffer.seed, data.serials[at]) < chance)
 
 
 @kernel
-def _copy_rows(rows: Rows, positions: np.ndarray, store: Store) -> None:
+def _copy_rows(rows: Rows, positions: np.ndarray, buffer: Buffer) -> None:
     for position in positions:
-        _append_row(store, rows, position)
+        _append_row(buffer, rows, position)
 
 
 @inner
-def _append_row(store: Store, source: Rows, row: int) -> None:
+def _append_row(buffer: Buffer, source: Rows, row: int) -> None:
     """Copy the values that are present. Their columns are shared with the last row, if the same."""
-    spans, used = store.rows.spans, store.used
+    spans, used = buffer.rows.spans, buffer.used
     at, (columns, values) = used[_ROWS], entries(source, row)
     new_columns, new_values = (
-        store.rows.columns[used[_COLUMNS] :],
-        store.rows.values[used[_VALUES] :],
+        buffer.rows.columns[used[_COLUMNS] :],
+        buffer.rows.values[used[_VALUES] :],
     )
     length = unsigned(0)
     for entry in range(len(columns)):
@@ -163,7 +177,7 @@ def _append_row(store: Store, source: Rows, row: int) -> None:
     spans[at, 0], spans[at, 1], spans[at, 2] = used[_COLUMNS], used[_VALUES], length
     differences = 1
     if at and spans[at - 1, 2] == spans[at, 2]:
-        last_columns, differences = entries(store.rows, at - 1)[0], 0
+        last_columns, differences = entries(buffer.rows, at - 1)[0], 0
         for entry in range(len(last_columns)):
             differences += last_columns[entry] != new_columns[entry]
     if differences:

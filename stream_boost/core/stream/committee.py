@@ -1,189 +1,272 @@
-"""A stream model in arrays: its members, their blend, and the buffer that its windows share."""
+"""Members and their blend as one model: a `Committee` learns, and a `CommitteeScorer` scores."""
 
-import math
-from typing import NamedTuple
+import copy
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_boost.core import state as check
-from stream_boost.core.plans import MAX_WINDOW, Recipe
-from stream_boost.core.rows import Held, Rows, Sizes
-from stream_boost.core.state import State
-from stream_boost.core.stream.attribution import Account
-from stream_boost.core.stream.blend import Blend
-from stream_boost.core.stream.buffer import Buffer, append
-from stream_boost.core.stream.chunk import LEARN, SCORE, Chunk
-from stream_boost.core.stream.linear import Linear
-from stream_boost.core.stream.member import Member
-from stream_boost.core.stream.online import OnlineBoosting
-from stream_boost.core.stream.window import Window
+from stream_boost.core.plans import MAX_WINDOW
+from stream_boost.core.records import require
+from stream_boost.core.rows import InUse, Rows, Sizes, count_uses
+from stream_boost.core.stream.attribution import Attribution, Layout, node_means
+from stream_boost.core.stream.blend import Blend, BlendScorer
+from stream_boost.core.stream.buffer import Buffer, StoredBuffer
+from stream_boost.core.stream.chunk import LEARN, Chunk, Step, run_steps
+from stream_boost.core.stream.member import (
+    Member,
+    MemberScorer,
+    Renumbering,
+    StoredMember,
+    StoredScorer,
+    new_numbers,
+)
+from stream_boost.core.stream.statistics import Statistics
+
+_LOADED: set[tuple[tuple[type, ...], bool]] = set()  # kinds of committee whose kernels have run
 
 
-class Served(NamedTuple):
-    opinions: np.ndarray
-    at_event: int
+class CommitteeScorer(NamedTuple):
+    """All that an answer depends on. Each caller brings its own chunk, so threads can share it."""
 
-
-class Committee:
-    def __init__(self, recipe: Recipe) -> None:
-        self.recipe = recipe
-        self.members: list[Member] = []
-        self.windows: list[Window] = []
-        self.online: OnlineBoosting | None = None
-        self.linear: Linear | None = None
-        for plan in recipe.windows:
-            self.windows.append(Window(plan, self.n_opinions))
-            self.members.append(self.windows[-1].forest)
-        if recipe.online:
-            self.online = OnlineBoosting(recipe.online, self.n_opinions)
-            self.members.append(self.online)
-        if recipe.linear:
-            self.linear = Linear(self.n_opinions)
-            self.members.append(self.linear)
-        memory = max((plan.size for plan in recipe.windows), default=MAX_WINDOW)
-        self.blend = Blend(self.n_opinions, recipe.stacked, memory)
-        self.buffer = Buffer()
-        self.sizes = Sizes(0, 0, 0)
-        self.n_events = 0
-        self._schedule()
-
-    @property
-    def n_opinions(self) -> int:
-        return self.members[-1].opinions.stop if self.members else 0
+    members: Sequence[MemberScorer]
+    blend: BlendScorer
+    n_columns: int
 
     def chunk(self, rows: Rows) -> Chunk:
-        return Chunk.around(rows, self.n_opinions, self.sizes.classes)
+        return Chunk.around(rows, self.n_columns, len(self.blend.weights), len(self.blend.offsets))
 
-    def resize(self, sizes: Sizes) -> None:
-        for member in self.members:
-            member.resize(sizes)
-        if sizes.classes != self.sizes.classes:
-            self.blend.resize(sizes.classes)
-        self.sizes = sizes
+    def placed(self) -> Iterator[tuple[MemberScorer, int]]:
+        """Each member, with the place of its first opinion."""
+        firsts = itertools.accumulate((member.n_opinions for member in self.members), initial=0)
+        return zip(self.members, firsts, strict=False)
 
-    def score(self, chunk: Chunk, start: int, stop: int) -> None:
-        for member in self.members:
-            member.run(chunk, start, stop, SCORE)
-        self.blend.run(chunk, start, stop, SCORE)
+    def bind(self, chunk: Chunk) -> list[Step]:
+        members = [member.bind(chunk, first) for member, first in self.placed()]
+        return [*members, self.blend.bind(chunk)]
 
-    def learn(self, chunk: Chunk, scored: bool, served: Served | None) -> None:
-        """Learn a chunk of one event. The blend judges the `served` opinions, if given."""
-        task = LEARN if scored else SCORE | LEARN
-        for member in self.members:
-            member.run(chunk, 0, 1, task)
-        if served is None:
-            self.blend.run(chunk, 0, 1, task)
-        else:
-            if served.opinions.shape[1] == self.sizes.classes:  # else they miss a newer class
-                chunk.opinions[0] = served.opinions
-            self.blend.judge_late(chunk, self.n_events - served.at_event)
-        self._remember(chunk, 0, 1)
+    def load_kernels(self) -> None:
+        run_steps(self.bind(self.chunk(Rows.empty(0, 0, 0))), 0, 0)
 
-    def score_and_learn(self, chunk: Chunk) -> None:
-        """Members never look at each other, so each can run ahead until a window has work."""
-        start = 0
-        while start < len(chunk.labels):
-            stop = min(len(chunk.labels), start + max(1, self._due - self.n_events))
-            if self._stale_after < math.inf:
-                last_fresh = int(chunk.times.searchsorted(self._stale_after, "right"))
-                stop = min(stop, max(start, last_fresh) + 1)
-            for member in self.members:
-                member.run(chunk, start, stop, SCORE | LEARN)
-            self.blend.run(chunk, start, stop, SCORE | LEARN)
-            self._remember(chunk, start, stop)
-            start = stop
+    def explain(self, scored: Chunk, label: int, rival: int) -> Attribution:
+        """The log-odds of two classes in the answer to a chunk of one event."""
+        attributions = [
+            attribution
+            for member, first in self.placed()
+            for attribution in member.explain(scored, first, label, rival, self.blend.floor)
+        ]
+        return self.blend.explain(attributions, scored.blended[0], label, rival)
 
-    def cut_windows(self, rows_to_keep: int, clock: float) -> None:
-        for window in self.windows:
-            window.cut(self.n_events - rows_to_keep, self.n_events)
-        self._tend(clock)
-
-    def release_unused(self, latest: Rows) -> Held:
-        """Forget all that no row or tree refers to, and return what is still held."""
-        held = Held(np.zeros(self.sizes.columns, bool), np.zeros(self.sizes.codes, bool))
-        held.add(self.buffer.store.rows.take(self._needed_rows()))
-        held.add(latest)
-        for member in self.members:
-            member.hold(held)
-        held.columns[:] = held.columns.reshape(-1, 2).any(axis=1).repeat(2)
-        if self.linear:
-            self.linear.forget(held)
-        return held
-
-    def share(self, member: Member) -> float:
-        return float(self.blend.shares()[member.opinions].sum())
+    def shares(self) -> list[float]:
+        """Each member's part in the answer."""
+        shares = self.blend.shares()
+        return [float(shares[at : at + member.n_opinions].sum()) for member, at in self.placed()]
 
     def importances(self) -> np.ndarray:
-        """By column: the trees' importances, weighted by their part in the blend."""
-        total = np.zeros(self.sizes.columns)
-        for member in self.members if self.sizes.classes else ():
-            total += self.share(member) * member.importances(self.sizes.columns)
+        """By column: the trees' importances, weighted by their part in the answer."""
+        total = np.zeros(self.n_columns)
+        if len(self.blend.offsets):
+            for member, share in zip(self.members, self.shares(), strict=True):
+                total += share * member.importances(self.n_columns)
         return total / (total.sum() or 1.0)
 
-    def explain(self, scored: Chunk, label: int, rival: int) -> Account:
-        accounts = [
-            account
-            for member in self.members
-            for account in member.explain(scored, label, rival, self.blend.floor)
-        ]
-        return self.blend.explain(accounts, label, rival)
+    def renumbered(self, kept: Renumbering) -> "CommitteeScorer":
+        """A copy, which learning cannot reach, that knows only these columns and codes."""
+        members = [member.renumbered(kept) for member in self.members]
+        return CommitteeScorer(members, copy.deepcopy(self.blend), len(kept.columns))
 
-    def to_state(self, frozen: bool) -> State:
-        state = {
-            "recipe": self.recipe.to_state(),
-            "n_events": self.n_events,
-            "members": [member.to_state(frozen) for member in self.members],
-            "blend": self.blend.to_state(),
-        }
-        if self.windows and not frozen:
-            state["buffer"] = self.buffer.to_state(self._needed_rows())
-            state["windows"] = [window.to_state() for window in self.windows]
-        return state
+    def record(self) -> "StoredCommitteeScorer":
+        return StoredCommitteeScorer([member.record() for member in self.members], self.blend)
 
-    @staticmethod
-    def from_state(state: State, sizes: Sizes, frozen: bool) -> "Committee":
-        committee = Committee(Recipe.from_state(state["recipe"]))
-        committee.sizes = sizes
-        committee.n_events = now = check.integer(state["n_events"], "n_events")
-        for member, saved in zip(committee.members, state["members"], strict=True):
-            member.restore(saved, sizes, frozen)
-        committee.blend.restore(state["blend"], sizes.classes)
-        if committee.windows and not frozen:
-            committee.buffer.restore(state["buffer"], sizes, now)
-            for window, saved in zip(committee.windows, state["windows"], strict=True):
-                window.restore(saved, committee.buffer, now, sizes)
-        if committee.online and not frozen:
-            committee.online.tend(now)
-        committee._schedule()
-        return committee
 
-    def _remember(self, chunk: Chunk, start: int, stop: int) -> None:
-        while self.windows:
-            end = append(self.buffer.store, chunk, start, stop, self.n_events, self.recipe.seed)
-            if end == stop:
-                break
-            self.n_events, start = self.n_events + end - start, end
-            self.buffer.make_room(self._needed_rows(), chunk.rows.take(slice(end, stop)))
-        self.n_events += stop - start
-        if self.n_events >= self._due or (
-            self._stale_after < math.inf and chunk.times[stop - 1] > self._stale_after
-        ):
-            self._tend(float(chunk.times[stop - 1]))
+class StoredCommitteeScorer(NamedTuple):
+    members: list[StoredScorer]
+    blend: BlendScorer
 
-    def _tend(self, clock: float) -> None:
-        for window in self.windows:
-            window.tend(self.buffer, self.n_events, clock, self.sizes)
-        if self.online:
-            self.online.tend(self.n_events)
+    def restore(self, sizes: Sizes) -> CommitteeScorer:
+        members = [member.restore() for member in self.members]
+        return _checked(CommitteeScorer(members, self.blend, sizes.columns))
+
+
+class BoundSteps(NamedTuple):
+    """A committee's steps on one chunk."""
+
+    score: list[Step]
+    learn: list[Step]  # these stop, having changed nothing, if the buffer has no room
+
+
+@dataclass(eq=False)
+class Committee:
+    """The members of a stream model, their blend, and the statistics and rows that they share.
+
+    Learning changes numbers within arrays, for all parts in one action. Every other change returns
+    a new committee and leaves this one whole, so that its owner can switch with one assignment.
+    """
+
+    members: tuple[Member, ...]
+    blend: Blend
+    statistics: Statistics
+    buffer: Buffer | None
+    scorer: CommitteeScorer = field(init=False)  # on the same arrays
+    due: float = field(init=False)  # the number of events at which `maintained` next has work
+    stale_after: float = field(init=False)  # and the time after which it has
+
+    def __post_init__(self) -> None:
+        scorers = [member.scorer for member in self.members]
+        self.scorer = CommitteeScorer(scorers, self.blend.scorer, self.room.columns)
         self._schedule()
 
-    def _schedule(self) -> None:
-        self._due = min(part.due for part in (*self.windows, self.online) if part)
-        self._stale_after = min((window.stale_after for window in self.windows), default=math.inf)
+    @staticmethod
+    def start(
+        members: Sequence[Member], stacked: bool, balanced: bool, memory: int, seed: int
+    ) -> "Committee":
+        """`memory` is the most rows that any member keeps; with 0 there is no buffer."""
+        n_opinions = sum(member.scorer.n_opinions for member in members)
+        blend = Blend.start(n_opinions, stacked, memory or MAX_WINDOW)
+        buffer = Buffer.empty(seed) if memory else None
+        return Committee(tuple(members), blend, Statistics.start(balanced), buffer)
 
-    def _needed_rows(self) -> np.ndarray:
-        is_needed = np.zeros(len(self.buffer), bool)
-        for window in self.windows:
-            for rows in window.needed(self.buffer, self.n_events):
-                is_needed[rows] = True
+    @property
+    def n_events(self) -> int:
+        return self.statistics.n_events.item()
+
+    @property
+    def room(self) -> Sizes:
+        """The classes that it has, and the columns and codes that it can learn."""
+        return self.statistics.sizes
+
+    def bind(self, chunk: Chunk) -> BoundSteps:
+        places = zip(self.members, self.scorer.placed(), strict=True)
+        score = [*(member.bind(chunk, at) for member, (_, at) in places), self.blend.bind(chunk)]
+        learn = [self.statistics.bind(chunk), *score]
+        if self.buffer:
+            stop_if_full, append = self.buffer.bind(chunk, self.statistics.n_events)
+            learn = [stop_if_full, *learn, append]
+        return BoundSteps(score, learn)
+
+    def load_kernels(self) -> None:
+        """Compile, or load from the disk cache, now rather than in mid-stream."""
+        kinds = tuple(map(type, self.members)), self.buffer is None
+        for member in self.members:
+            member.load_kernels()
+        if kinds not in _LOADED:
+            nothing = Rows.empty(0, 0, 0)
+            run_steps(self.bind(self.scorer.chunk(nothing)).learn, 0, 0, LEARN)
+            self.scorer.load_kernels()
+            self._buffer.with_room(self._rows_needed(), nothing)
+            count_uses(nothing, self.room)
+            node_means(Layout(*np.zeros((3, 0), np.int64)), np.zeros((0, 1)))
+            _LOADED.add(kinds)
+
+    def with_classes(self, sources: np.ndarray, new_weight: float = 1.0) -> "Committee":
+        """With these of its classes and with `NEW` ones, whose class weight is `new_weight`."""
+        members, buffer = [member.with_classes(sources) for member in self.members], self.buffer
+        statistics = self.statistics.with_classes(sources, new_weight)
+        if buffer and statistics.class_counts.sum() < self.statistics.class_counts.sum():
+            buffer = buffer.relabelled(new_numbers(sources, buffer.data.labels[: buffer.n_rows]))
+            members = [member.after_rows_removed() for member in members]
+        return Committee(tuple(members), self.blend.with_classes(sources), statistics, buffer)
+
+    def with_room(self, n_columns: int, n_codes: int) -> "Committee":
+        """Able to learn at least so many. It takes some more, so as not to copy for each."""
+        room = self.room
+        if n_columns <= room.columns and n_codes <= room.codes:
+            return self
+        room = room._replace(
+            columns=room.columns if n_columns <= room.columns else n_columns // 2 * 5 // 4 * 2,
+            codes=room.codes if n_codes <= room.codes else n_codes * 5 // 4,
+        )
+        members = tuple(member.with_room(room) for member in self.members)
+        return replace(self, members=members, statistics=self.statistics.resized(room))
+
+    def with_buffer_room(self, incoming: Rows) -> "Committee":
+        return replace(self, buffer=self._buffer.with_room(self._rows_needed(), incoming))
+
+    def maintained(self) -> "Committee":
+        """After the work that members do between events, such as a share of a refit."""
+        now, clock = self.n_events, self.statistics.clock.item()
+        buffer, room = self._buffer, self.room
+        members = tuple(member.maintained(buffer, now, clock, room) for member in self.members)
+        if members != self.members:
+            return replace(self, members=members)
+        self._schedule()
+        return self
+
+    def after_drift(self, rows_to_keep: int) -> "Committee":
+        now = self.n_events
+        members = tuple(member.after_drift(now - rows_to_keep, now) for member in self.members)
+        return replace(self, members=members).maintained()
+
+    def swept(self, latest: Rows) -> tuple["Committee", InUse]:
+        """Without all that no row or tree refers to; and what is still in use.
+
+        This committee loses what its members knew of those names, but it can be asked again.
+        """
+        stored = count_uses(self._buffer.rows.take(self._rows_needed()), self.room)
+        last = count_uses(latest, self.room)
+        in_use = InUse(*(a + b > 0 for a, b in zip(stored, last, strict=True)))
+        for member in self.members:
+            member.mark(in_use)
+        in_use.columns[:] = in_use.columns.reshape(-1, 2).any(axis=1).repeat(2)
+        for member in self.members:
+            member.forget(in_use)
+        return replace(self, statistics=self.statistics.keeping(in_use)), in_use
+
+    def describe(self, classes: list[Any]) -> dict[str, Any]:
+        """The members' entries in `report()`. Lists under one key are joined."""
+        report: dict[str, Any] = {}
+        for member, share in zip(self.members, self.scorer.shares(), strict=True):
+            for key, entry in member.describe(share, classes).items():
+                report[key] = report[key] + entry if key in report else entry
+        return report
+
+    def record(self, sizes: Sizes) -> "StoredCommittee":
+        return StoredCommittee(
+            self.statistics.resized(sizes),
+            [member.record(sizes) for member in self.members],
+            self.blend,
+            self.buffer and self.buffer.record(self._rows_needed()),
+        )
+
+    @property
+    def _buffer(self) -> Buffer:
+        return self.buffer or Buffer.empty(0)
+
+    def _schedule(self) -> None:
+        self.stale_after = min(member.stale_after for member in self.members)
+        self.due = min(member.due for member in self.members)
+
+    def _rows_needed(self) -> np.ndarray:
+        buffer = self._buffer
+        is_needed = np.zeros(buffer.n_rows, bool)
+        for member in self.members:
+            is_needed[member.rows_needed(buffer, self.n_events)] = True
         return is_needed.nonzero()[0]
+
+
+class StoredCommittee(NamedTuple):
+    statistics: Statistics
+    members: list[StoredMember]
+    blend: Blend
+    buffer: StoredBuffer | None
+
+    def restore(self) -> Committee:
+        sizes, now = self.statistics.sizes, self.statistics.n_events.item()
+        require(not self.buffer or (self.buffer.data.serials < now).all(), "serials")
+        require(
+            not self.buffer or self.statistics.class_counts[self.buffer.data.labels].all(),
+            "class_counts",
+        )
+        members = tuple(member.restore(sizes, now) for member in self.members)
+        buffer = self.buffer and self.buffer.restore()
+        committee = Committee(members, self.blend, self.statistics, buffer)
+        _checked(committee.scorer)
+        return committee
+
+
+def _checked(scorer: CommitteeScorer) -> CommitteeScorer:
+    n_opinions = sum(member.n_opinions for member in scorer.members)
+    require(0 < n_opinions == len(scorer.blend.weights), "the number of opinions")
+    return scorer

@@ -1,27 +1,145 @@
-"""A logistic regression beside the trees, for what steps draw badly: slopes, and many weak signs.
+"""A logistic regression beside the trees, for sloping boundaries and many weak features.
 
 A number counts by how far it is from its recent mean, in standard deviations. There are two paces:
 at the quick one "recent" is a few dozen events, which notices a value that is high for the moment.
 """
 
 import math
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from stream_boost.core import state as check
 from stream_boost.core import tuning
 from stream_boost.core.jit import bind, inner, kernel, unsigned
-from stream_boost.core.rows import Held, Rows, Sizes, entries, holds_categories
+from stream_boost.core.records import Array, Between, require, stored_as
+from stream_boost.core.rows import InUse, Rows, Sizes, entries, holds_categories
 from stream_boost.core.softmax import softmax
-from stream_boost.core.state import State
-from stream_boost.core.stream.attribution import Account
-from stream_boost.core.stream.chunk import LEARN, SCORE, Chunk
-from stream_boost.core.stream.member import log_odds_accounts
+from stream_boost.core.stream.attribution import Attribution, floored_log_odds
+from stream_boost.core.stream.chunk import LEARN, SCORE, Chunk, Step
+from stream_boost.core.stream.member import (
+    NEW,
+    Member,
+    Renumbering,
+    StoredMember,
+    StoredScorer,
+    reindexed,
+)
 
 _PACES = len(tuning.LINEAR_RATES)
 _COUNT, _MEAN, _VARIANCE = range(3)
 _LARGEST_TRACKED = 1e90  # beyond this a value would swamp the variance for good
+
+
+@stored_as("linear", StoredScorer)
+class LinearScorer(NamedTuple):
+    """A weight for each term.
+
+    A number's term has its column as its key, and its being present has the next key. After the
+    columns come the intercept, and then a key for each category code.
+    """
+
+    weights: Annotated[np.ndarray, Array(float, "keys", _PACES, "classes")]
+    # By column: count, mean and variance. The last entry, the intercept's, counts the events.
+    moments: Annotated[np.ndarray, Array(float, "moments", _PACES, 3)]
+    largest_deviation: Annotated[float, Between(ge=0, le=1e6)]
+
+    @property
+    def n_opinions(self) -> int:
+        return _PACES
+
+    @property
+    def sizes(self) -> Sizes:
+        n_keys, _, n_classes = self.weights.shape
+        return Sizes(n_classes, len(self.moments) - 1, n_keys - len(self.moments))
+
+    def bind(self, chunk: Chunk, first_opinion: int) -> Step:
+        return bind(_score_events, self, _Terms.around(chunk), chunk, first_opinion)
+
+    def explain(
+        self, event: Chunk, first_opinion: int, label: int, rival: int, floor: float
+    ) -> list[Attribution]:
+        terms, attributions = _Terms.around(event), []
+        bind(_score_events, self, terms, event, first_opinion)(0, 1)
+        for pace, count in enumerate(terms.counts):
+            used = self.weights[terms.keys[pace, :count], pace]
+            parts = terms.sizes[pace, :count] * (used[:, label] - used[:, rival])
+            attributions.append(
+                Attribution(float(parts[0]), terms.columns[pace, 1:count], parts[1:])
+            )
+        opinions = event.opinions[0, first_opinion : first_opinion + _PACES]
+        return floored_log_odds(attributions, opinions, label, rival, floor)
+
+    def importances(self, n_columns: int) -> np.ndarray:
+        return np.zeros(n_columns)
+
+    def key_sources(self, kept: Renumbering) -> np.ndarray:
+        numbers, intercept = kept.columns[::2, None], len(self.moments) - 1
+        pairs = np.where(numbers == NEW, NEW, numbers + np.arange(2))
+        codes = np.where(kept.codes == NEW, NEW, intercept + 1 + kept.codes)
+        return np.concatenate([pairs.ravel(), [intercept], codes])
+
+    def renumbered(self, kept: Renumbering) -> "LinearScorer":
+        keys = self.key_sources(kept)
+        moments = reindexed(self.moments, 0, keys[: len(kept.columns) + 1])
+        return self._replace(weights=reindexed(self.weights, 0, keys), moments=moments)
+
+    def check(self, sizes: Sizes) -> None:
+        require(self.sizes == sizes and (self.moments[..., ::2] >= 0).all(), "moments")
+
+    def record(self) -> "LinearScorer":
+        return self
+
+    def restore(self) -> "LinearScorer":
+        return self
+
+
+@dataclass(frozen=True, eq=False)
+class Linear(Member):
+    """Learns by AdaGrad. It keeps no name in use: one that no row or tree has is not worth it."""
+
+    scorer: LinearScorer
+    squared_gradients: np.ndarray  # (keys, paces), faded
+
+    @staticmethod
+    def start() -> "Linear":
+        weights, moments = np.zeros((1, _PACES, 0)), np.zeros((1, _PACES, 3))
+        scorer = LinearScorer(weights, moments, tuning.LARGEST_DEVIATION)
+        return Linear(scorer, np.zeros((1, _PACES)))
+
+    def bind(self, chunk: Chunk, first_opinion: int) -> Step:
+        terms = _Terms.around(chunk)
+        return bind(_run, self.scorer, self.squared_gradients, terms, chunk, first_opinion)
+
+    def with_classes(self, sources: np.ndarray) -> "Linear":
+        weights = reindexed(self.scorer.weights, 2, sources)
+        return Linear(self.scorer._replace(weights=weights), self.squared_gradients)
+
+    def with_room(self, room: Sizes) -> "Linear":
+        kept = Renumbering.resizing(self.scorer.sizes, room)
+        squares = reindexed(self.squared_gradients, 0, self.scorer.key_sources(kept))
+        return Linear(self.scorer.renumbered(kept), squares)
+
+    def forget(self, in_use: InUse) -> None:
+        keys = (~np.concatenate([in_use.columns, [True], in_use.codes])).nonzero()[0]
+        self.scorer.weights[keys] = self.squared_gradients[keys] = 0
+        self.scorer.moments[:-1][~in_use.columns] = 0
+
+    def describe(self, share: float, classes: list[Any]) -> dict[str, Any]:
+        return {"linear": {"share": share}}
+
+    def record(self, sizes: Sizes) -> "StoredLinear":
+        trimmed = self.with_room(sizes)
+        return StoredLinear(trimmed.squared_gradients, trimmed.scorer)
+
+
+@stored_as("linear", StoredMember)
+class StoredLinear(NamedTuple):
+    squared_gradients: Annotated[np.ndarray, Array(float, "keys", _PACES, low=0)]
+    scorer: LinearScorer
+
+    def restore(self, sizes: Sizes, now: int) -> Linear:
+        return Linear(self.scorer, self.squared_gradients)
 
 
 class _Terms(NamedTuple):
@@ -32,117 +150,50 @@ class _Terms(NamedTuple):
     sizes: np.ndarray
     columns: np.ndarray
 
-
-class _Arrays(NamedTuple):
-    # A term's key: a number's column, plus one for its presence; then the intercept and the codes.
-    weights: np.ndarray  # (keys, paces, classes + 1); the last is the faded squared gradient
-    moments: np.ndarray  # (columns, paces, 3); the intercept's counts the events
-    terms: _Terms
-    first_opinion: int
-
-
-class Linear:
-    def __init__(self, first_opinion: int) -> None:
-        self.opinions = slice(first_opinion, first_opinion + _PACES)
-        self._sizes = self._room = Sizes(0, 0, 0)
-        self._allocate(self._sizes)
-
-    def resize(self, sizes: Sizes) -> None:
-        if any(size > room for size, room in zip(sizes, self._room, strict=True)):
-            keys, old = self._keys(), self._arrays
-            columns = (
-                self._room.columns if sizes.columns <= self._room.columns else 2 * sizes.columns
-            )
-            codes = self._room.codes if sizes.codes <= self._room.codes else sizes.codes * 5 // 4
-            self._allocate(Sizes(sizes.classes, columns, codes))
-            self._fill(old.weights[keys], old.moments[keys[: self._sizes.columns + 1]])
-        self._sizes = sizes
-
-    def hold(self, held: Held) -> None:
-        """Nothing: a name that no row or tree has any more is not worth a weight."""
-
-    def forget(self, held: Held) -> None:
-        features = (~held.columns).nonzero()[0]
-        self._arrays.weights[features] = self._arrays.moments[features] = 0
-        self._arrays.weights[self._room.columns + 1 + (~held.codes).nonzero()[0]] = 0
-
-    def importances(self, n_columns: int) -> np.ndarray:
-        return np.zeros(n_columns)
-
-    def explain(self, scored: Chunk, label: int, rival: int, floor: float) -> list[Account]:
-        weights, terms, accounts = self._arrays.weights, self._arrays.terms, []
-        for pace, count in enumerate(terms.counts):
-            used = weights[terms.keys[pace, :count], pace]
-            parts = terms.sizes[pace, :count] * (used[:, label] - used[:, rival])
-            accounts.append(Account(float(parts[0]), terms.columns[pace, 1:count], parts[1:]))
-        return log_odds_accounts(accounts, scored.opinions[0, self.opinions], label, rival, floor)
-
-    def to_state(self, frozen: bool) -> State:
-        keys = self._keys()
-        moments = self._arrays.moments[keys[: self._sizes.columns + 1]]
-        return {"weights": self._arrays.weights[keys], "moments": moments}
-
-    def restore(self, state: State, sizes: Sizes, frozen: bool) -> None:
-        n_keys = sizes.columns + 1 + sizes.codes
-        weights = check.floats(state, "weights", n_keys, _PACES, sizes.classes + 1)
-        moments = check.floats(state, "moments", sizes.columns + 1, _PACES, 3)
-        check.require((weights[..., -1] >= 0).all() and (moments[..., ::2] >= 0).all(), "moments")
-        self._sizes = sizes
-        self._allocate(sizes)
-        self._fill(weights, moments)
-
-    def _keys(self) -> np.ndarray:
-        """Those in use; the rest are room to grow."""
-        codes = np.arange(self._sizes.codes + 1) + self._room.columns
-        return np.concatenate([np.arange(self._sizes.columns), codes])
-
-    def _allocate(self, room: Sizes) -> None:
-        self._room, terms = room, (_PACES, room.columns + 1)
-        self._arrays = _Arrays(
-            np.zeros((room.columns + 1 + room.codes, _PACES, room.classes + 1)),
-            np.zeros((room.columns + 1, _PACES, 3)),
-            _Terms(
-                np.zeros(_PACES, np.int64),
-                np.zeros(terms, np.uint32),
-                np.zeros(terms),
-                np.zeros(terms, np.uint32),
-            ),
-            self.opinions.start,
-        )
-        self.run = bind(_run, self._arrays)
-
-    def _fill(self, weights: np.ndarray, moments: np.ndarray) -> None:
-        keys = self._keys()
-        self._arrays.weights[keys, :, : weights.shape[2] - 1] = weights[..., :-1]
-        self._arrays.weights[keys, :, -1] = weights[..., -1]
-        self._arrays.moments[keys[: len(moments)]] = moments
+    @staticmethod
+    def around(chunk: Chunk) -> "_Terms":
+        shape = (_PACES, 2 * min(chunk.n_columns, len(chunk.rows.columns)) + 1)
+        keys, columns = np.empty(shape, np.uint32), np.empty(shape, np.uint32)
+        return _Terms(np.zeros(_PACES, np.int64), keys, np.empty(shape), columns)
 
 
 @kernel
-def _run(linear: _Arrays, chunk: Chunk, start: int, stop: int, task: int) -> None:
-    weights, terms = linear.weights, linear.terms
+def _score_events(
+    linear: LinearScorer, terms: _Terms, chunk: Chunk, first_opinion: int, start: int, stop: int
+) -> None:
     for event in range(start, stop):
         for pace in range(_PACES):
-            opinion = chunk.opinions[event, linear.first_opinion + pace]
+            _list_terms(linear, terms, pace, chunk.rows, event)
+            _score(linear.weights, terms, pace, chunk.opinions[event, first_opinion + pace])
+
+
+@kernel
+def _run(
+    linear: LinearScorer,
+    squares: np.ndarray,
+    terms: _Terms,
+    chunk: Chunk,
+    first_opinion: int,
+    start: int,
+    stop: int,
+    task: int,
+) -> None:
+    for event in range(start, stop):
+        for pace in range(_PACES):
+            opinion = chunk.opinions[event, first_opinion + pace]
             if task & SCORE:
-                _list_terms(linear, pace, chunk.rows, event)
-                for label in range(len(opinion)):
-                    score = 0.0
-                    for term in range(terms.counts[pace]):
-                        score += (
-                            terms.sizes[pace, term] * weights[terms.keys[pace, term], pace, label]
-                        )
-                    opinion[label] = score
-                softmax(opinion)
+                _list_terms(linear, terms, pace, chunk.rows, event)
+                _score(linear.weights, terms, pace, opinion)
             if task & LEARN:
-                _descend(linear, pace, opinion, chunk.labels[event], chunk.influence[event])
+                label, influence = chunk.labels[event], chunk.influence[event]
+                _descend(linear.weights, squares, terms, pace, opinion, label, influence)
                 _track_moments(linear.moments, pace, chunk.rows, event)
 
 
 @inner
-def _list_terms(linear: _Arrays, pace: int, rows: Rows, row: int) -> None:
-    moments, terms, intercept = linear.moments, linear.terms, len(linear.moments) - 1
-    n_events, limit = moments[intercept, pace, _COUNT], tuning.LARGEST_DEVIATION
+def _list_terms(linear: LinearScorer, terms: _Terms, pace: int, rows: Rows, row: int) -> None:
+    moments, intercept = linear.moments, len(linear.moments) - 1
+    n_events, limit = moments[intercept, pace, _COUNT], linear.largest_deviation
     terms.counts[pace] = 0
     _add_term(terms, pace, intercept, 1.0, intercept)
     columns, values = entries(rows, row)
@@ -171,9 +222,26 @@ def _add_term(terms: _Terms, pace: int, key: Any, size: float, column: Any) -> N
 
 
 @inner
-def _descend(linear: _Arrays, pace: int, opinion: np.ndarray, label: int, influence: float) -> None:
+def _score(weights: np.ndarray, terms: _Terms, pace: int, opinion: np.ndarray) -> None:
+    for label in range(len(opinion)):
+        score = 0.0
+        for term in range(terms.counts[pace]):
+            score += terms.sizes[pace, term] * weights[terms.keys[pace, term], pace, label]
+        opinion[label] = score
+    softmax(opinion)
+
+
+@inner
+def _descend(
+    weights: np.ndarray,
+    squared_gradients: np.ndarray,
+    terms: _Terms,
+    pace: int,
+    opinion: np.ndarray,
+    label: int,
+    influence: float,
+) -> None:
     """AdaGrad, with a fading sum so that the rate never dies."""
-    weights, terms, n_classes = linear.weights, linear.terms, len(opinion)
     # A label that seems all but impossible is more likely wrong than a reason to move far.
     doubt = tuning.LINEAR_LABEL_DOUBT[pace]
     influence *= (opinion[label] + 0.1 * doubt + 1e-300) / (opinion[label] + doubt + 1e-300)
@@ -184,11 +252,11 @@ def _descend(linear: _Arrays, pace: int, opinion: np.ndarray, label: int, influe
     for term in range(terms.counts[pace]):
         key, size = terms.keys[pace, term], terms.sizes[pace, term]
         history = (
-            weights[key, pace, n_classes] * tuning.LINEAR_FADING + squares * size * size + 1e-30
+            squared_gradients[key, pace] * tuning.LINEAR_FADING + squares * size * size + 1e-30
         )
-        weights[key, pace, n_classes] = history
+        squared_gradients[key, pace] = history
         step = tuning.LINEAR_RATES[pace] * influence * size / math.sqrt(history + 1.0)
-        for other in range(n_classes):
+        for other in range(len(opinion)):
             weights[key, pace, other] -= step * opinion[other]
         weights[key, pace, label] += step
 

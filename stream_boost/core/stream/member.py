@@ -1,43 +1,145 @@
-"""What a stream model asks of each of its members."""
+"""What a model asks of its members.
 
-from collections.abc import Callable
-from typing import Protocol
+A member gives opinions, which are probabilities for each class, and learns from labels. What it
+needs for the first job alone is its scorer, and that is all that a frozen model keeps of it.
+"""
+
+import abc
+import math
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from stream_boost.core.rows import Held, Sizes
-from stream_boost.core.state import State
-from stream_boost.core.stream.attribution import Account
-from stream_boost.core.stream.chunk import Chunk
+from stream_boost.core.rows import InUse, Sizes
+from stream_boost.core.stream.attribution import Attribution
+from stream_boost.core.stream.buffer import Buffer
+from stream_boost.core.stream.chunk import Chunk, Step
 
-Run = Callable[[Chunk, int, int, int], None]  # events from start to stop, and the task
+NEW = -1  # among sources: a class, column or code that has no earlier number
 
 
-class Member(Protocol):
-    opinions: slice  # its part of a chunk's opinions
-    run: Run  # a kernel bound to the member's arrays
+class Renumbering(NamedTuple):
+    """Sources: for each new column and each new category code, its old number or `NEW`."""
 
-    def resize(self, sizes: Sizes) -> None:
-        """Make room for more classes, columns or categories."""
+    columns: np.ndarray
+    codes: np.ndarray
 
-    def hold(self, held: Held) -> None:
-        """Flag the columns and codes that must not be given a new meaning."""
+    @staticmethod
+    def resizing(old: Sizes, new: Sizes) -> "Renumbering":
+        """Every number keeps its meaning."""
+        columns, codes = np.arange(new.columns), np.arange(new.codes)
+        columns[old.columns :] = codes[old.codes :] = NEW
+        return Renumbering(columns, codes)
+
+
+def reindexed(values: np.ndarray, axis: int, sources: np.ndarray, fill: float = 0) -> np.ndarray:
+    """A copy of `values` with these entries along one axis, and `fill` for the `NEW` ones."""
+    shape = (*values.shape[:axis], len(sources), *values.shape[axis + 1 :])
+    if not values.shape[axis]:
+        return np.full(shape, fill, values.dtype)
+    result = values.take(sources, axis)
+    result[(slice(None),) * axis + (sources == NEW,)] = fill
+    return result
+
+
+def new_numbers(sources: np.ndarray, old: np.ndarray) -> np.ndarray:
+    """What these old numbers became; -1 for those that were left out."""
+    targets = np.full(max(sources.max(initial=0), old.max(initial=0)) + 2, -1)
+    targets[sources] = np.arange(len(sources))
+    return targets[old]
+
+
+class MemberScorer(Protocol):
+    """Opinions from fixed arrays. It never writes to them, so threads can share it."""
+
+    @property
+    def n_opinions(self) -> int: ...
+
+    def bind(self, chunk: Chunk, first_opinion: int) -> Step:
+        """A step, with scratch space of its own, that writes its opinions into the chunk."""
+
+    def explain(
+        self, event: Chunk, first_opinion: int, label: int, rival: int, floor: float
+    ) -> list[Attribution]:
+        """For each opinion on one event: ln (p(label) + floor) / (p(rival) + floor)."""
 
     def importances(self, n_columns: int) -> np.ndarray:
         """By column; they sum to 1, or are all 0."""
 
-    def explain(self, scored: Chunk, label: int, rival: int, floor: float) -> list[Account]:
-        """For each opinion on the event just scored: ln (p(label) + floor) / (p(rival) + floor)."""
+    def renumbered(self, kept: Renumbering) -> "MemberScorer":
+        """A copy with no trace of the columns and codes that are left out."""
 
-    def to_state(self, frozen: bool) -> State:
-        """With `frozen`, only what scoring needs."""
-
-    def restore(self, state: State, sizes: Sizes, frozen: bool) -> None: ...
+    def record(self) -> "StoredScorer": ...
 
 
-def log_odds_accounts(
-    accounts: list[Account], opinions: np.ndarray, label: int, rival: int, floor: float
-) -> list[Account]:
-    """`explain` for a member whose scores add up to log-odds."""
-    pairs = (opinions[:, label] + opinions[:, rival]).tolist()
-    return [account.floored(pair, floor) for account, pair in zip(accounts, pairs, strict=True)]
+class StoredScorer(Protocol):
+    def restore(self) -> MemberScorer: ...
+
+
+class Member(abc.ABC):
+    """A scorer, and what it takes to go on learning.
+
+    A member's kernel changes the numbers in its arrays. Any change of shape gives a new member, and
+    leaves this one whole, so that an interrupt can never find a member half changed.
+    """
+
+    scorer: MemberScorer
+
+    @abc.abstractmethod
+    def bind(self, chunk: Chunk, first_opinion: int) -> Step:
+        """A step that scores each event, learns it, or does one and then the other."""
+
+    @abc.abstractmethod
+    def with_classes(self, sources: np.ndarray) -> "Member":
+        """With these of its classes, and with `NEW` ones."""
+
+    @abc.abstractmethod
+    def describe(self, share: float, classes: list[Any]) -> dict[str, Any]:
+        """Its entry in `report()`, under its own key."""
+
+    @abc.abstractmethod
+    def record(self, sizes: Sizes) -> "StoredMember":
+        """What to store, given the sizes that are in use."""
+
+    def load_kernels(self) -> None:  # noqa: B027
+        """Run any kernels that it needs beside its steps, so that none compiles in mid-stream."""
+
+    def with_room(self, room: Sizes) -> "Member":
+        """Able to learn these many columns and codes."""
+        return self
+
+    @property
+    def due(self) -> float:
+        """The number of events at which `maintained` next has work."""
+        return math.inf
+
+    @property
+    def stale_after(self) -> float:
+        """The time after which `maintained` has work."""
+        return math.inf
+
+    def maintained(self, buffer: Buffer, now: int, clock: float, room: Sizes) -> "Member":
+        """After the work that is due at `now` events. A second call for one `now` does nothing."""
+        return self
+
+    def after_drift(self, first: int, now: int) -> "Member":
+        """Told that the events before serial `first` belong to an older concept."""
+        return self
+
+    def after_rows_removed(self) -> "Member":
+        """Told that rows which it needed have left the buffer, because their class was retired."""
+        return self
+
+    def rows_needed(self, buffer: Buffer, now: int) -> np.ndarray:
+        """The positions of the rows that the buffer must keep for it."""
+        return np.zeros(0, np.int64)
+
+    def mark(self, in_use: InUse) -> None:  # noqa: B027
+        """Flag the columns and codes that must keep their meaning."""
+
+    def forget(self, in_use: InUse) -> None:  # noqa: B027
+        """Clear what it knows of the others, which are about to be given new meanings."""
+
+
+class StoredMember(Protocol):
+    def restore(self, sizes: Sizes, now: int) -> Member: ...

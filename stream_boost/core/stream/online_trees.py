@@ -12,7 +12,8 @@ import numpy as np
 from stream_boost.core import tuning
 from stream_boost.core.jit import inner, record
 from stream_boost.core.random import draw, generator
-from stream_boost.core.rows import holds_categories
+from stream_boost.core.records import require
+from stream_boost.core.rows import Rows, Sizes, entries, holds_categories
 
 # A value passes a test if low <= value <= high. That covers a threshold from either side, one
 # category, and being present at all; a missing value passes nothing.
@@ -26,6 +27,8 @@ QUICK, SLOW = 0, MEMORIES - 1
 
 
 class Trees(NamedTuple):
+    """Equal room for each tree. Beyond a tree's leaves, the arrays hold leftovers."""
+
     n_leaves: np.ndarray  # by tree
     nodes: np.ndarray  # (trees, nodes)
     counts: np.ndarray  # (trees, leaves, memories, classes): faded class weights
@@ -36,23 +39,25 @@ class Trees(NamedTuple):
     rng: np.ndarray
 
     @staticmethod
-    def saplings(
-        leaves: tuple[int, int], n_classes: int, n_candidates: int, adaptive: bool, seed: int
-    ) -> "Trees":
-        """`leaves` is the number of trees, and the room for leaves in each."""
+    def empty(n_trees: int, room: int, n_classes: int, adaptive: bool, seed: int) -> "Trees":
+        """Single leaves, with `room` for so many in each tree."""
         return Trees(
-            np.ones(leaves[0], np.int64),
-            np.zeros((leaves[0], 2 * leaves[1] - 1), BRANCH),
-            np.zeros((*leaves, MEMORIES, n_classes)),
-            np.zeros(leaves, np.int64),
-            np.zeros((*leaves, n_candidates), TEST),
-            np.zeros((*leaves, n_classes, n_candidates + 1), np.float32),
+            np.ones(n_trees, np.int64),
+            np.zeros((n_trees, 2 * room - 1), BRANCH),
+            np.zeros((n_trees, room, MEMORIES, n_classes)),
+            np.zeros((n_trees, room), np.int64),
+            np.zeros((n_trees, room, tuning.CANDIDATES), TEST),
+            np.zeros((n_trees, room, n_classes, tuning.CANDIDATES + 1), np.float32),
             np.array(tuning.LEAF_FADINGS) if adaptive else np.ones(MEMORIES),
             generator(seed),
         )
 
+    @property
+    def room(self) -> int:
+        return self.seen.shape[1]
+
     def leaves_in_use(self) -> np.ndarray:
-        return np.arange(self.seen.shape[1]) < self.n_leaves[:, None]
+        return np.arange(self.room) < self.n_leaves[:, None]
 
     def nodes_in_use(self) -> np.ndarray:
         return np.arange(self.nodes.shape[1]) < 2 * self.n_leaves[:, None] - 1
@@ -62,15 +67,46 @@ class Trees(NamedTuple):
         return self.leaves_in_use() & (self.seen > 0)
 
     def candidates_in_use(self) -> np.ndarray:
-        draws = np.arange(self.candidates.shape[2]) % tuning.DRAWING_EVENTS
+        draws = np.arange(tuning.CANDIDATES) % tuning.DRAWING_EVENTS
         return draws < np.where(self.leaves_in_use(), self.seen, 0)[..., None]
 
 
-class Event(NamedTuple):
-    """The event at hand."""
+class DenseRow(NamedTuple):
+    """The event at hand, laid out so that a test finds its column at once."""
 
     by_column: np.ndarray  # NaN where missing
     present: np.ndarray  # its columns
+
+    @staticmethod
+    def empty(n_columns: int) -> "DenseRow":
+        return DenseRow(np.full(n_columns or 1, np.nan), np.empty(n_columns, np.uint32))
+
+
+@inner
+def lay_out(rows: Rows, row: int, dense: DenseRow) -> DenseRow:
+    """Write a row into an empty `dense`, which `clear` empties again."""
+    (columns, values), n_present = entries(rows, row), 0
+    for at in range(len(columns)):
+        dense.by_column[columns[at]], dense.present[n_present] = values[at], columns[at]
+        n_present += values[at] == values[at]
+    return DenseRow(dense.by_column, dense.present[:n_present])
+
+
+@inner
+def clear(dense: DenseRow) -> None:
+    for column in dense.present:
+        dense.by_column[column] = np.nan
+
+
+def tested_codes(tests: np.ndarray) -> np.ndarray:
+    """Flags for the tests that ask for one category, whose code is their `low`."""
+    return (tests["column"] & 1 == 1) & (tests["low"] != -np.inf)
+
+
+def check_tests(tests: np.ndarray, sizes: Sizes) -> None:
+    require((tests["column"] < max(sizes.columns, 1)).all(), "column")
+    codes = tests["low"][tested_codes(tests)]
+    require(((codes >= 0) & (codes < sizes.codes)).all(), "a category code")
 
 
 @inner
@@ -88,7 +124,7 @@ def find_node(nodes: np.ndarray, by_column: np.ndarray) -> int:
 
 
 @inner
-def learn(trees: Trees, tree: int, node: int, event: Event, label: int, weight: float) -> None:
+def learn(trees: Trees, tree: int, node: int, event: DenseRow, label: int, weight: float) -> None:
     nodes, n_leaves, counts = trees.nodes[tree], trees.n_leaves[tree], trees.counts[tree]
     leaf = nodes[node].leaf
     for memory in range(MEMORIES):
@@ -118,7 +154,7 @@ def learn(trees: Trees, tree: int, node: int, event: Event, label: int, weight: 
         best, gain = _best_candidate(passed)
         if gain * tallied > tuning.SPLIT_EVIDENCE:
             _split(nodes, node, n_leaves, candidates[best])
-            _bequeath(counts[leaf], counts[n_leaves], passed, best)
+            _divide_counts(counts[leaf], counts[n_leaves], passed, best)
             trees.n_leaves[tree] = n_leaves + 1
             trees.seen[tree, leaf] = trees.seen[tree, n_leaves] = 0
         elif tallied >= tuning.REDRAW_AFTER:
@@ -126,7 +162,7 @@ def learn(trees: Trees, tree: int, node: int, event: Event, label: int, weight: 
 
 
 @inner
-def _draw_column(nodes: np.ndarray, n_leaves: np.ndarray, event: Event, rng: np.ndarray) -> int:
+def _draw_column(nodes: np.ndarray, n_leaves: np.ndarray, event: DenseRow, rng: np.ndarray) -> int:
     """One that the event has: any, or one that has proved useful in some tree."""
     if draw(rng) < tuning.GUIDED_DRAWS:
         tree = int(draw(rng) * len(nodes))
@@ -188,7 +224,7 @@ def _split(nodes: np.ndarray, node: int, new_leaf: int, test: Any) -> None:
 
 
 @inner
-def _bequeath(old: np.ndarray, new: np.ndarray, passed: np.ndarray, candidate: int) -> None:
+def _divide_counts(old: np.ndarray, new: np.ndarray, passed: np.ndarray, candidate: int) -> None:
     """Give the new leaf the part of the old one's memory that would have passed the test."""
     prior = np.float64(tuning.INHERITANCE_PRIOR)
     for label in range(len(passed)):

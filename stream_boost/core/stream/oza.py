@@ -6,7 +6,7 @@ the weight that batch AdaBoost would have given them.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,8 @@ _LEAST_WRONG = 1e-10  # of the right tally, so that a perfect member has a finit
 
 
 class Booster(NamedTuple):
+    """Each member's record, and the constants of the rule."""
+
     tallies: np.ndarray  # (members, 2)
     rng: np.ndarray
     fading: float  # of the tallies, at each event
@@ -43,8 +45,12 @@ class Booster(NamedTuple):
     def votes(self, n_classes: int) -> list[float]:
         return [vote_of(self, member, n_classes) for member in range(len(self.tallies))]
 
-    def errors(self) -> list[float]:
-        return (self.tallies[:, WRONG] / (self.tallies.sum(axis=1) + 1e-300)).tolist()
+    def describe(self, share: float, n_classes: int) -> dict[str, Any]:
+        """Its entry in `report()`."""
+        errors = self.tallies[:, WRONG] / (self.tallies.sum(axis=1) + 1e-300)
+        return {
+            "online": {"share": share, "errors": errors.tolist(), "votes": self.votes(n_classes)}
+        }
 
 
 @inner

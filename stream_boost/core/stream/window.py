@@ -5,158 +5,228 @@ by count, so the same events always give the same model, and a saved model only 
 the range and the step that it reached.
 """
 
+import functools
 import math
 from dataclasses import dataclass, replace
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from stream_boost.core import state as check
 from stream_boost.core import tuning
 from stream_boost.core.batch.ensemble import Ensemble
-from stream_boost.core.batch.fitting import Dataset, Steps, fit_forest
+from stream_boost.core.batch.fitting import Dataset, Steps, finish, fit_forest
 from stream_boost.core.plans import Settings, WindowPlan
-from stream_boost.core.rows import Sizes
-from stream_boost.core.state import State
+from stream_boost.core.records import Between, Count, require, stored_as
+from stream_boost.core.rows import InUse, Rows, Sizes
 from stream_boost.core.stream.buffer import Buffer
-from stream_boost.core.stream.chunk import LEARN, SCORE, Chunk
-from stream_boost.core.stream.refresh import RefreshedForest
-from stream_boost.core.stream.summary import check_summary, summarise
-
-Fitted = tuple[Ensemble, np.ndarray, State]  # the trees, the classes that they know, a summary
-
-
-@dataclass
-class _Refit:
-    first: int  # serial
-    stop: int
-    steps_taken: int = 0
-    steps: Steps[Fitted] | None = None
+from stream_boost.core.stream.chunk import LEARN, SCORE, Chunk, Step
+from stream_boost.core.stream.fit_summary import FitSummary, summarise
+from stream_boost.core.stream.forest import ForestScorer, StoredForest
+from stream_boost.core.stream.member import Member, StoredMember
 
 
-class Window:
-    def __init__(self, plan: WindowPlan, first_opinion: int) -> None:
-        self.plan = plan
-        self.forest = RefreshedForest(plan.rates, first_opinion)
-        self.summary: State | None = None  # of the fit in use
-        self.due = plan.first_fit  # the event count at which `tend` has work
-        self.stale_after = np.inf  # the time after which it has work, because rows have aged
-        self._next_fit = plan.first_fit
-        self._cut_at = 0
-        self._refit: _Refit | None = None
+class Refit(NamedTuple):
+    """The serials of the rows being fitted, and how far the fit has come."""
 
-    def tend(self, buffer: Buffer, now: int, clock: float, sizes: Sizes) -> None:
-        """Do this event's share of refitting."""
-        if self._refit is None and (now >= self._next_fit or clock > self.stale_after):
-            self._start_refit(buffer, now)
-        if self._refit is not None:
-            self._advance(self._refit, buffer, now, sizes)
-        self.due = self._next_fit if self._refit is None else now + 1
+    first: Count
+    stop: Count
+    steps_taken: Count = 0
 
-    def cut(self, first: int, now: int) -> None:
-        """Forget the rows before a serial, and refit at once."""
-        self._cut_at, self._refit = max(self._cut_at, first), None
-        self.due = self._next_fit = now
 
-    def needed(self, buffer: Buffer, now: int) -> list[np.ndarray]:
-        """The positions of the rows that the buffer must keep."""
-        if self._refit is None:
-            return [self._rows(buffer, now)]
-        fitting = buffer.between(self._refit.first, self._refit.stop, self.plan.thinned)
-        return [fitting, buffer.between(self._refit.stop, now)]
+class Schedule(NamedTuple):
+    next_fit: Count  # events
+    stale_after: float = math.inf  # the time after which too many fitted rows are too old
+    cut_at: Count = 0  # the serial of the first row after the last drift
+    worked_at: Count = 0  # the event count at which it last did any fitting
+    refit: Refit | None = None
 
-    def to_state(self) -> State:
-        refit = self._refit
-        return {
-            "summary": self.summary,
-            "next_fit": self._next_fit,
-            "stale_after": self.stale_after,
-            "cut_at": self._cut_at,
-            "refit": refit and [refit.first, refit.stop, refit.steps_taken],
-        }
 
-    def restore(self, state: State, buffer: Buffer, now: int, sizes: Sizes) -> None:
-        self.summary = state["summary"] and check_summary(state["summary"], sizes.classes)
-        self.due = self._next_fit = check.integer(state["next_fit"], "next_fit")
-        self.stale_after = check.number(state["stale_after"], "stale_after")
-        self._cut_at = check.integer(state["cut_at"], "cut_at", 0, now)
-        if state["refit"]:
-            first, stop, steps_taken = (check.integer(value, "refit") for value in state["refit"])
-            self._refit = _Refit(first, stop, steps_taken)
-            check.require(self._refit.stop <= now and len(self.needed(buffer, now)[0]), "refit")
-            self.due = now + 1
+class _Fit(NamedTuple):
+    ensemble: Ensemble
+    classes: np.ndarray  # those that it saw
+    summary: FitSummary
+
+
+@dataclass(eq=False)
+class Window(Member):
+    """The latest finished fit, whose leaves follow events, and the progress of the next.
+
+    `steps` is only a shortcut: whenever it is None, `schedule` says how to redo it.
+    """
+
+    plan: WindowPlan
+    scorer: ForestScorer
+    schedule: Schedule
+    absent_score: float = 0.0  # of a class that the fit did not see
+    summary: FitSummary | None = None
+    steps: Steps[_Fit] | None = None
+
+    @staticmethod
+    def start(plan: WindowPlan) -> "Window":
+        scorer = ForestScorer(Ensemble.constant(np.zeros(0)), len(plan.rates))
+        return Window(plan, scorer, Schedule(plan.first_fit))
+
+    def bind(self, chunk: Chunk, first_opinion: int) -> Step:
+        # Until its first fit it has no opinion: a lone leaf could only echo the last few labels.
+        rates = np.array(self.plan.rates, float) * (self.summary is not None)
+        return self.scorer.bind_refresh(chunk, first_opinion, rates)
+
+    def load_kernels(self) -> None:
+        _load_fit_kernels(self.plan.settings.algorithm)
+
+    def with_classes(self, sources: np.ndarray) -> "Window":
+        scorer = self.scorer.with_classes(sources, self.absent_score)
+        summary = self.summary and self.summary.with_classes(sources.tolist())
+        return replace(self, scorer=scorer, summary=summary)
+
+    def after_rows_removed(self) -> "Window":
+        refit = self.schedule.refit and self.schedule.refit._replace(steps_taken=0)
+        return replace(self, schedule=self.schedule._replace(refit=refit), steps=None)
+
+    @property
+    def due(self) -> float:
+        schedule = self.schedule
+        return max(0 if schedule.refit else schedule.next_fit, schedule.worked_at + 1)
+
+    @property
+    def stale_after(self) -> float:
+        return self.schedule.stale_after
+
+    def maintained(self, buffer: Buffer, now: int, clock: float, room: Sizes) -> "Window":
+        """After this event's share of refitting."""
+        schedule = self.schedule
+        if schedule.worked_at == now or (now < self.due and clock <= schedule.stale_after):
+            return self
+        if schedule.refit is None:
+            schedule = self._next_schedule(buffer, now)
+        refit, schedule = schedule.refit, schedule._replace(worked_at=now, refit=None)
+        # Taken out while it runs, since an interrupt ends a generator for good.
+        steps, self.steps = self.steps, None
+        if refit is None or not (steps or len(self._refit_rows(buffer, refit))):
+            self.schedule = schedule
+            return self
+        try:
+            if steps is None:
+                steps = self._fit(buffer, refit, room)
+                for _ in range(refit.steps_taken):
+                    next(steps)
+            work, taken = 0, refit.steps_taken
+            while work < tuning.REFIT_ROWS_PER_EVENT:
+                work, taken = work + next(steps), taken + 1
+        except StopIteration as done:
+            missed = buffer.between(refit.stop, now)
+            return self._using(done.value, schedule, buffer, missed, room)
+        self.schedule = schedule._replace(refit=refit._replace(steps_taken=taken))
+        self.steps = steps
+        return self
+
+    def after_drift(self, first: int, now: int) -> "Window":
+        cut_at = max(self.schedule.cut_at, first)
+        return replace(self, schedule=Schedule(now, self.stale_after, cut_at), steps=None)
+
+    def rows_needed(self, buffer: Buffer, now: int) -> np.ndarray:
+        refit = self.schedule.refit
+        if refit is None:
+            return self._rows(buffer, now)
+        return np.append(self._refit_rows(buffer, refit), buffer.between(refit.stop, now))
+
+    def mark(self, in_use: InUse) -> None:
+        columns, _, ranks = self.scorer.ensemble.forest.projection
+        in_use.columns[columns] = in_use.codes[(ranks != ranks[-1]).nonzero()[0]] = True
+
+    def describe(self, share: float, classes: list[Any]) -> dict[str, Any]:
+        fit = self.summary and self.summary.describe(classes)
+        return {"windows": [{"size": self.plan.size, "share": share, "fit": fit}]}
+
+    def record(self, sizes: Sizes) -> "StoredWindow":
+        forest = self.scorer.record()
+        return StoredWindow(self.plan, forest, self.schedule, self.absent_score, self.summary)
 
     def _rows(self, buffer: Buffer, now: int) -> np.ndarray:
-        plan, first = self.plan, self._cut_at
-        rows = buffer.between(
-            first if plan.thinned else max(first, now - plan.size), now, plan.thinned
-        )
-        rows = rows[-plan.size :]
+        plan, first = self.plan, self.schedule.cut_at
+        first = first if plan.thinned else max(first, now - plan.size)
+        rows = buffer.between(first, now, plan.thinned)[-plan.size :]
         if plan.max_age is not None and len(rows):
-            times = buffer.store.times[rows]
+            times = buffer.data.times[rows]
             rows = rows[times >= times[-1] - plan.max_age]
         return rows
 
-    def _start_refit(self, buffer: Buffer, now: int) -> None:
-        plan, rows = self.plan, self._rows(buffer, now)
-        first = int(buffer.store.serials[rows[0]]) if len(rows) else now
+    def _refit_rows(self, buffer: Buffer, refit: Refit) -> np.ndarray:
+        return buffer.between(refit.first, refit.stop, self.plan.thinned)
+
+    def _next_schedule(self, buffer: Buffer, now: int) -> Schedule:
+        """With a refit of the window as it is now."""
+        plan, rows, stale_after = self.plan, self._rows(buffer, now), self.stale_after
+        first = int(buffer.data.serials[rows[0]]) if len(rows) else now
         wait = plan.refit_every
         if len(rows) < plan.size:  # a young window changes fast, and is cheap to fit
             wait = min(wait, max(tuning.SHORTEST_REFIT_WAIT, int((now - first) * tuning.GROWTH)))
-        self._next_fit = now + wait
-        if len(rows):
-            self._refit = _Refit(first, now)
-            if plan.max_age is not None:
-                oldest_to_keep = rows[int(len(rows) * tuning.AGED_SHARE)]
-                self.stale_after = float(buffer.store.times[oldest_to_keep]) + plan.max_age
+        if plan.max_age is not None and len(rows):
+            oldest_to_keep = rows[int(len(rows) * tuning.AGED_SHARE)]
+            stale_after = float(buffer.data.times[oldest_to_keep]) + plan.max_age
+        return Schedule(now + wait, stale_after, self.schedule.cut_at, now, Refit(first, now))
 
-    def _advance(self, refit: _Refit, buffer: Buffer, now: int, sizes: Sizes) -> None:
-        # Taken out while it runs: if an interrupt ends the generator, the next event redoes it.
-        steps, refit.steps = refit.steps, None
-        try:
-            if steps is None:
-                steps = self._fit(buffer, refit, sizes)
-                for _ in range(refit.steps_taken):
-                    next(steps)
-            work = 0
-            while work < tuning.REFIT_ROWS_PER_EVENT:
-                work += next(steps)
-                refit.steps_taken += 1
-            refit.steps = steps
-        except StopIteration as done:
-            self._swap_in(done.value, buffer, buffer.between(refit.stop, now), sizes)
-            self._refit = None
-
-    def _fit(self, buffer: Buffer, refit: _Refit, sizes: Sizes) -> Steps[Fitted]:
-        plan, store = self.plan, buffer.store
-        rows = buffer.between(refit.first, refit.stop, plan.thinned)
-        weights = _relative(store.weights[rows])
+    def _fit(self, buffer: Buffer, refit: Refit, room: Sizes) -> Steps[_Fit]:
+        plan, rows = self.plan, self._refit_rows(buffer, refit)
+        weights = _relative(buffer.data.weights[rows])
         if plan.thinned:
-            weights /= store.chances[rows]
+            weights /= buffer.data.chances[rows]
         if plan.half_life:
             weights *= np.exp2(np.arange(1 - len(rows), 1) / (plan.half_life * plan.size))
-        labels = store.labels[rows]
+        labels = buffer.data.labels[rows]
         is_present = np.bincount(labels) > 0
         classes = is_present.nonzero()[0]
         data = Dataset(
-            store.rows.take(rows),
+            buffer.rows.take(rows),
             (is_present.cumsum() - 1).astype(np.uint32)[labels],
             weights,
-            sizes._replace(classes=len(classes)),
+            room._replace(classes=len(classes)),
         )
         ensemble, rounds, rule = yield from fit_forest(data, _settings_for(plan, len(rows)))
-        summary = summarise(data, rounds, rule, store.serials[rows], classes)
-        return ensemble, classes, {**summary, "at_event": refit.stop}
+        summary = summarise(data, rounds, rule, buffer.data.serials[rows], classes, refit.stop)
+        return _Fit(ensemble, classes, summary)
 
-    def _swap_in(self, fitted: Fitted, buffer: Buffer, missed: np.ndarray, sizes: Sizes) -> None:
-        ensemble, classes, self.summary = fitted
-        self.forest.replace(ensemble, classes, self.summary["rows"])
-        if len(missed):  # the events that came during the fit refresh its leaves
-            chunk = Chunk.around(
-                buffer.store.rows.take(missed), self.forest.opinions.stop, sizes.classes
-            )
-            chunk.labels[:] = buffer.store.labels[missed]
-            chunk.influence[:] = _relative(buffer.store.weights[missed])
-            self.forest.run(chunk, 0, len(missed), SCORE | LEARN)
+    def _using(
+        self, fit: _Fit, schedule: Schedule, buffer: Buffer, missed: np.ndarray, room: Sizes
+    ) -> "Window":
+        """With a new fit, whose leaves are refreshed by the events that came while it ran."""
+        forest, copies = fit.ensemble.forest, (len(self.plan.rates), room.classes)
+        absent_score = math.log(0.5 / fit.summary.rows)  # as if half a row had been seen
+        base, values = np.full(copies, absent_score), np.zeros((len(forest.values), *copies))
+        base[:, fit.classes], values[:, :, fit.classes] = forest.base, forest.values[:, None]
+        scorer = ForestScorer.of(fit.ensemble, base, values)
+        window = Window(self.plan, scorer, schedule, absent_score, fit.summary)
+        if len(missed):
+            chunk = Chunk.around(buffer.rows.take(missed), room.columns, *copies)
+            chunk.labels[:] = buffer.data.labels[missed]
+            chunk.influence[:] = _relative(buffer.data.weights[missed])
+            window.bind(chunk, 0)(0, len(missed), SCORE | LEARN)
+        return window
+
+
+@stored_as("window", StoredMember)
+class StoredWindow(NamedTuple):
+    plan: WindowPlan
+    forest: StoredForest
+    schedule: Schedule
+    absent_score: Annotated[float, Between(ge=-1e3, le=1e3)]
+    summary: FitSummary | None
+
+    def restore(self, sizes: Sizes, now: int) -> Window:
+        require(self.forest.n_copies == len(self.plan.rates), "rates")
+        require(max(self.schedule.cut_at, self.schedule.worked_at) <= now, "schedule")
+        scorer = self.forest.restore()
+        return Window(self.plan, scorer, self.schedule, self.absent_score, self.summary)
+
+
+@functools.cache
+def _load_fit_kernels(algorithm: Any) -> None:
+    labels = np.arange(16, dtype=np.uint32) % 2
+    rows = Rows.from_matrix(np.column_stack([labels, labels]), np.array([0, 3]))
+    data = Dataset(rows, labels, np.ones(16), Sizes(classes=2, columns=4, codes=2))
+    settings = tuning.WINDOWS[0].settings._replace(algorithm=algorithm)
+    _, rounds, rule = finish(fit_forest(data, settings))
+    summarise(data, rounds, rule, labels, labels, 0)
 
 
 def _settings_for(plan: WindowPlan, n_rows: int) -> Settings:
@@ -166,7 +236,7 @@ def _settings_for(plan: WindowPlan, n_rows: int) -> Settings:
         return settings
     rounds = math.ceil(settings.n_rounds * (n_rows / plan.size) ** tuning.YOUNG_ROUNDS)
     bins = max(tuning.YOUNG_BINS, n_rows // tuning.YOUNG_ROWS_PER_BIN)
-    return replace(settings, n_rounds=rounds, max_bins=min(settings.max_bins, bins))
+    return settings._replace(n_rounds=rounds, max_bins=min(settings.max_bins, bins))
 
 
 def _relative(weights: np.ndarray) -> np.ndarray:

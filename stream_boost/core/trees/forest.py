@@ -39,7 +39,7 @@ class Walk(NamedTuple):
     @staticmethod
     def down(forest: Forest) -> "Walk":
         n_slots = len(forest.projection.columns)
-        return Walk(np.empty(n_slots), np.empty(2 * n_slots), np.empty_like(forest.roots))
+        return Walk(np.empty(n_slots), np.zeros(2 * n_slots or 2), np.empty_like(forest.roots))
 
 
 @inner

@@ -6,7 +6,7 @@ import numpy as np
 
 from stream_boost.core import tuning
 from stream_boost.core.jit import inner, kernel, unsigned
-from stream_boost.core.rows import Rows, Sizes, count_entries, entries, finite, holds_categories
+from stream_boost.core.rows import Rows, Sizes, count_uses, entries, finite, holds_categories
 
 
 class Projection(NamedTuple):
@@ -40,8 +40,7 @@ def choose_projection(
     rows: Rows, labels: np.ndarray, weights: np.ndarray, sizes: Sizes
 ) -> Projection:
     """Keep the most common columns, so that sparse text costs by the length of its rows."""
-    by_column, by_code = np.zeros(sizes.columns, np.int64), np.zeros(sizes.codes, np.int64)
-    count_entries(rows, by_column, by_code)
+    by_column, by_code = count_uses(rows, sizes)
     columns = by_column.nonzero()[0]
     if len(columns) > tuning.FIT_COLUMNS:
         limit = max(tuning.FIT_COLUMNS, tuning.FIT_SPARSITY * by_column.sum() // rows.n_rows)

@@ -14,9 +14,10 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from stream_boost.core.state import State
+from stream_boost.core.records import Tree
+from stream_boost.storage.migrations import migrate
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _MANIFEST = "model.json"
 _ARRAYS = "arrays.bin"
@@ -27,7 +28,7 @@ class ModelFileError(ValueError):
     """The bytes are not a model that this version can open."""
 
 
-def dumps(kind: str, state: State) -> bytes:
+def dumps(kind: str, state: Tree) -> bytes:
     """Serialise `state`: nested dicts, lists, tuples, strings, numbers and numeric arrays."""
     arrays = io.BytesIO()
     manifest = {"format": FORMAT_VERSION, "kind": kind, "state": _to_json(state, arrays)}
@@ -39,8 +40,8 @@ def dumps(kind: str, state: State) -> bytes:
     return packed.getvalue()
 
 
-def loads(data: bytes) -> tuple[str, State]:
-    """Return the kind and the state that `dumps` was given."""
+def loads(data: bytes) -> tuple[str, Tree]:
+    """Return the kind and the state that `dumps` was given, in the current format."""
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             manifest = json.loads(_member(archive, _MANIFEST))
@@ -50,7 +51,8 @@ def loads(data: bytes) -> tuple[str, State]:
                     f"reads up to version {FORMAT_VERSION}; upgrade stream_boost to open it"
                 )
             state = _from_json(manifest["state"], _member(archive, _ARRAYS))
-            return str(manifest["kind"]), dict(state)
+            kind = str(manifest["kind"])
+            return kind, migrate(kind, dict(state), manifest["format"], data)
     except ModelFileError:
         raise
     except Exception as error:  # damage surfaces as almost any error of zipfile, json or numpy

@@ -1,0 +1,136 @@
+"""Typed records: what a model file holds, and the checks on reading one.
+
+A record is a `NamedTuple` whose annotations say what each field may hold. Kernels check no bounds,
+so nothing from a file reaches one without passing through `from_tree`. A stored record's field
+names are part of the file format: to change one, add a step to `storage/migrations.py`.
+"""
+
+import functools
+import types
+import typing
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+import numpy as np
+from numpy.typing import DTypeLike
+
+from stream_boost.core.rows import Sizes
+
+Record = TypeVar("Record")
+Tree = dict[str, Any]  # nested dicts, lists, strings, numbers and plain arrays
+
+LARGEST_COUNT = 2**62
+_LARGEST_SCORE = 1e200  # sums of these stay finite
+_KINDS: dict[type, dict[str, type]] = {}  # by protocol, its records by name
+_KIND_NAMES: dict[type, str] = {}
+
+Between = msgspec.Meta
+Count = Annotated[int, Between(ge=0, le=LARGEST_COUNT)]
+
+
+class Array:
+    """An annotation for the dtype, shape and range of an array.
+
+    A length is a number or a name. "classes", "columns" and "codes" are the model's `Sizes`; any
+    other name must stand for one length throughout a record. Values start at `low`, and stay under
+    `high` or under the length that `below` names.
+    """
+
+    def __init__(
+        self,
+        dtype: DTypeLike,
+        *shape: int | str,
+        low: float | None = None,
+        high: float | None = None,
+        below: str | None = None,
+        any_value: bool = False,
+    ) -> None:
+        self.dtype, self.shape, self.below = np.dtype(dtype), shape, below
+        usual = (-_LARGEST_SCORE, _LARGEST_SCORE) if self.dtype.kind == "f" else (0, LARGEST_COUNT)
+        self.low, self.high = usual[0] if low is None else low, usual[1] if high is None else high
+        self.any_value = any_value or self.dtype.names is not None
+
+    def read(self, tree: Any, name: str, lengths: dict[str, int]) -> np.ndarray:
+        values = self._join_fields(tree, name) if self.dtype.names else tree
+        require(isinstance(values, np.ndarray) and values.dtype == self.dtype, f"{name}'s type")
+        require(values.ndim == len(self.shape), f"{name}'s shape")
+        for wanted, found in zip(self.shape, values.shape, strict=True):
+            wanted = lengths.setdefault(wanted, found) if isinstance(wanted, str) else wanted
+            require(wanted == found, f"{name}'s shape")
+        if values.size and not self.any_value:
+            limit = lengths[self.below] if self.below else self.high
+            require(self.low <= values.min().item() and values.max().item() < limit, name)
+        return np.require(values, requirements=["C", "A", "W"])
+
+    def _join_fields(self, fields: Tree, name: str) -> np.ndarray:
+        names = self.dtype.names or ()
+        values = np.zeros(len(fields[names[0]]), self.dtype)
+        for field in names:
+            column = Array(self.dtype[field], len(values), any_value=True)
+            values[field] = column.read(fields[field], f"{name}.{field}", {})
+        return values
+
+
+def require(condition: Any, what: str) -> None:
+    if not condition:
+        raise ValueError(f"{what} is out of range")
+
+
+def stored_as(kind: str, protocol: type) -> Callable[[type[Record]], type[Record]]:
+    """Let a record stand, under the name `kind`, wherever a field is annotated with `protocol`."""
+
+    def register(record: type[Record]) -> type[Record]:
+        _KINDS.setdefault(protocol, {})[kind], _KIND_NAMES[record] = record, kind
+        return record
+
+    return register
+
+
+def to_tree(value: Any) -> Any:
+    """A record as plain data, which shares no array with it."""
+    if isinstance(value, np.ndarray):
+        names = value.dtype.names
+        return {name: value[name].copy() for name in names} if names else value.copy()
+    if isinstance(value, list):
+        return [item if type(item) is str else to_tree(item) for item in value]
+    if not type(value).__module__.startswith("stream_boost.") or not hasattr(value, "_fields"):
+        return value
+    kind = {"kind": _KIND_NAMES[type(value)]} if type(value) in _KIND_NAMES else {}
+    return kind | {name: to_tree(field) for name, field in value._asdict().items()}
+
+
+def from_tree(record: type[Record], tree: Tree) -> Record:
+    """Check every field against its annotation, and each record by its `check` if it has one."""
+    return _read(record, tree, record.__name__, {})
+
+
+def _read(hint: Any, tree: Any, name: str, lengths: dict[str, int]) -> Any:
+    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    if origin is Annotated and isinstance(arguments[1], Array):
+        return arguments[1].read(tree, name, lengths)
+    if origin in (types.UnionType, typing.Union):  # always with None
+        return None if tree is None else _read(arguments[0], tree, name, lengths)
+    if origin is list and (arguments[0] in _KINDS or hasattr(arguments[0], "_fields")):
+        return [_read(arguments[0], item, name, lengths) for item in tree]
+    if hint in _KINDS:
+        hint = _KINDS[hint][tree["kind"]]
+    if not hasattr(hint, "_fields"):
+        try:
+            return msgspec.convert(tree, hint)
+        except msgspec.ValidationError as error:
+            raise ValueError(f"{name}: {error}") from None
+
+    own = dict(lengths)
+    record = hint(*(_read(kind, tree[field], field, own) for field, kind in _hints(hint).items()))
+    if isinstance(record, Sizes):
+        require(min(record) >= 0, name)
+        lengths.update(record._asdict())
+    elif hasattr(record, "check"):
+        record.check(Sizes(*(own.get(size, 0) for size in Sizes._fields)))
+    return record
+
+
+@functools.cache
+def _hints(record: type) -> dict[str, Any]:
+    return typing.get_type_hints(record, include_extras=True)
