@@ -10,6 +10,7 @@ the entry point that `compile` returns, and that a cache file is named after its
 import contextlib
 import functools
 import hashlib
+import inspect
 import logging
 import os
 import signal
@@ -22,6 +23,8 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core import event
+
+from stream_boost.core.prepared import Prepared, PreparedType
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -76,8 +79,15 @@ def kernel(function: Function) -> Function:
 
 
 def bind(compiled: Callable[..., Any], *arguments: Any) -> Callable[..., Any]:
-    """Fix a kernel's first arguments, without putting a Python call in between."""
-    return functools.partial(compiled, *arguments)
+    """Fix a kernel's first arguments, without putting a Python call in between.
+
+    A kernel that is bound anywhere must be bound everywhere, since that is part of its signature.
+    """
+    if _config.DISABLE_JIT or _config.BOUNDSCHECK:
+        return functools.partial(compiled, *arguments)
+    prepared = [Prepared.of(each) if isinstance(each, tuple) else each for each in arguments]
+    target = compiled.func  # type: ignore[attr-defined]
+    return functools.partial(compiled if inspect.isfunction(target) else target, *prepared)
 
 
 def _interpreted(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -115,19 +125,24 @@ def _interrupts_deferred() -> Iterator[None]:
 
 
 def _compile(function: Callable[..., Any], args: tuple[Any, ...]) -> Callable[..., Any]:
-    signature = tuple(map(numba.typeof, args))
+    signature = tuple(a.numba_type() if isinstance(a, Prepared) else numba.typeof(a) for a in args)
+    named = zip(inspect.signature(function).parameters, signature, strict=False)
+    unpacked = {name: each.target for name, each in named if isinstance(each, PreparedType)}
+    options = {**_KERNEL_OPTIONS, "locals": unpacked}
     with event.install_listener("numba:compile", _CompileNotice()):
-        dispatcher = _through_cache(function, signature) or numba.njit(**_KERNEL_OPTIONS)(function)
+        dispatcher = _through_cache(function, signature, options) or numba.njit(**options)(function)
         entry_point = dispatcher.compile(signature)
     dispatcher.disable_compile()
     _DISPATCHERS.append(dispatcher)
     return dispatcher if _config.BOUNDSCHECK else entry_point
 
 
-def _through_cache(function: Callable[..., Any], signature: tuple[Any, ...]) -> Any:
+def _through_cache(
+    function: Callable[..., Any], signature: tuple[Any, ...], options: dict[str, Any]
+) -> Any:
     """A dispatcher that has loaded or compiled the function, or None if the cache is no use."""
     try:
-        dispatcher: Any = numba.njit(cache=True, **_KERNEL_OPTIONS)(_named_for_cache(function))
+        dispatcher: Any = numba.njit(cache=True, **options)(_named_for_cache(function))
     except RuntimeError:  # no writable folder
         return None
     for is_damaged in (False, True):

@@ -20,6 +20,7 @@ from stream_boost.core.rows import Sizes
 Record = TypeVar("Record")
 Tree = dict[str, Any]  # nested dicts, lists, strings, numbers and plain arrays
 
+PLAIN_TYPES = frozenset({str, int, float, bool, type(None)})
 LARGEST_COUNT = 2**62
 _LARGEST_SCORE = 1e200  # sums of these stay finite
 _KINDS: dict[type, dict[str, type]] = {}  # by protocol, its records by name
@@ -89,11 +90,13 @@ def stored_as(kind: str, protocol: type) -> Callable[[type[Record]], type[Record
 
 def to_tree(value: Any) -> Any:
     """A record as plain data, which shares no array with it."""
+    if type(value) in PLAIN_TYPES:
+        return value
     if isinstance(value, np.ndarray):
         names = value.dtype.names
         return {name: value[name].copy() for name in names} if names else value.copy()
     if isinstance(value, list):
-        return [item if type(item) is str else to_tree(item) for item in value]
+        return [item if type(item) in PLAIN_TYPES else to_tree(item) for item in value]
     if not type(value).__module__.startswith("stream_boost.") or not hasattr(value, "_fields"):
         return value
     kind = {"kind": _KIND_NAMES[type(value)]} if type(value) in _KIND_NAMES else {}
@@ -102,35 +105,42 @@ def to_tree(value: Any) -> Any:
 
 def from_tree(record: type[Record], tree: Tree) -> Record:
     """Check every field against its annotation, and each record by its `check` if it has one."""
-    return _read(record, tree, record.__name__, {})
+    return _reader(typing.cast(type, record))(tree, record.__name__, {})
 
 
-def _read(hint: Any, tree: Any, name: str, lengths: dict[str, int]) -> Any:
+@functools.cache
+def _reader(hint: Any) -> Callable[[Any, str, dict[str, int]], Any]:
+    """A function from a field's data, its name and the lengths known so far, to its value."""
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     if origin is Annotated and isinstance(arguments[1], Array):
-        return arguments[1].read(tree, name, lengths)
+        return arguments[1].read
     if origin in (types.UnionType, typing.Union):  # always with None
-        return None if tree is None else _read(arguments[0], tree, name, lengths)
+        return lambda tree, *rest: None if tree is None else _reader(arguments[0])(tree, *rest)
     if origin is list and (arguments[0] in _KINDS or hasattr(arguments[0], "_fields")):
-        return [_read(arguments[0], item, name, lengths) for item in tree]
+        return lambda tree, *rest: [_reader(arguments[0])(item, *rest) for item in tree]
     if hint in _KINDS:
-        hint = _KINDS[hint][tree["kind"]]
+        return lambda tree, *rest: _reader(_KINDS[hint][tree["kind"]])(tree, *rest)
     if not hasattr(hint, "_fields"):
-        try:
-            return msgspec.convert(tree, hint)
-        except msgspec.ValidationError as error:
-            raise ValueError(f"{name}: {error}") from None
+        return functools.partial(_read_plain, hint)
+    hints = typing.get_type_hints(hint, include_extras=True)
+    return functools.partial(_read_record, hint, {name: _reader(h) for name, h in hints.items()})
 
+
+def _read_plain(hint: Any, tree: Any, name: str, lengths: dict[str, int]) -> Any:
+    try:
+        return msgspec.convert(tree, hint)
+    except msgspec.ValidationError as error:
+        raise ValueError(f"{name}: {error}") from None
+
+
+def _read_record(
+    kind: type, readers: dict[str, Any], tree: Tree, name: str, lengths: dict[str, int]
+) -> Any:
     own = dict(lengths)
-    record = hint(*(_read(kind, tree[field], field, own) for field, kind in _hints(hint).items()))
+    record = kind(*[read(tree[field], field, own) for field, read in readers.items()])
     if isinstance(record, Sizes):
         require(min(record) >= 0, name)
         lengths.update(record._asdict())
     elif hasattr(record, "check"):
         record.check(Sizes(*(own.get(size, 0) for size in Sizes._fields)))
     return record
-
-
-@functools.cache
-def _hints(record: type) -> dict[str, Any]:
-    return typing.get_type_hints(record, include_extras=True)

@@ -1,15 +1,15 @@
 """Events and tables in, probabilities out: the encoding joined to a committee that learns."""
 
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from stream_boost.core.rows import InUse, Rows
-from stream_boost.core.stream.chunk import LEARN, SCORE, Chunk, run_steps
-from stream_boost.core.stream.committee import Committee
+from stream_boost.core.stream.chunk import LEARN, SCORE, Chunk, over, run_steps
+from stream_boost.core.stream.committee import BoundSteps, Committee
 from stream_boost.core.stream.statistics import Statistics
 from stream_boost.encoding.events import Event, EventWriter
 from stream_boost.encoding.tables import Table
@@ -18,7 +18,7 @@ from stream_boost.estimators.classes import Classes
 from stream_boost.estimators.locks import Locks
 from stream_boost.estimators.scorer import Scorer
 
-_LONGEST_RUN = 128  # events learned before other threads get a turn
+_LONGEST_RUN = 256  # events learned before other threads get a turn
 
 
 class Targets(NamedTuple):
@@ -45,12 +45,26 @@ class _State(NamedTuple):
 
 
 class _Workspace:
-    """A chunk, with the steps of one committee bound to it."""
+    """The chunk of one event, with a committee's steps bound to it."""
 
-    def __init__(self, committee: Committee, chunk: Chunk) -> None:
-        self.committee, self.chunk, self.rows = committee, chunk, chunk.rows
-        self.score, self.learn = committee.bind(chunk)
+    def __init__(self, committee: Committee, row: Rows, earlier: "_Workspace | None") -> None:
+        self.committee, self.row, self.room = committee, row, committee.room
+        if earlier and earlier.row is row and earlier.room == self.room:
+            chunk, steps = earlier.chunk, earlier.steps
+        else:
+            chunk, steps = committee.scorer.chunk(row), None
+        self.chunk: Chunk = chunk
+        self.steps: BoundSteps = committee.bind(chunk, steps)
+        score, learn, _ = self.steps
+        self.score, self.learn = over(score, 0, 1, SCORE), over(learn, 0, 1, LEARN)
+        self.score_and_learn = over(learn, 0, 1, SCORE | LEARN)
         self.blended = chunk.blended[0]
+        # A number goes in or out through these in half the time that numpy takes.
+        cells: list[Any] = [
+            each.data for each in (chunk.labels, chunk.weights, chunk.times, chunk.delays)
+        ]
+        self.label, self.weight, self.time, self.delay = cells
+        self.n_events = committee.statistics.n_events.data
         # The event whose scoring the steps still hold, and a copy to tell if it has been changed.
         self.scored: Event | None = None
         self.scored_copy: Event = {}
@@ -76,7 +90,7 @@ class Engine:
         committee.load_kernels()
         self._class_weights = class_weights
         self._state = _State(classes, EventWriter(vocabulary), committee)
-        self._work = _Workspace(committee, committee.scorer.chunk(self._state.writer.row))
+        self._work = _Workspace(committee, self._state.writer.row, None)
 
     @property
     def committee(self) -> Committee:
@@ -100,11 +114,11 @@ class Engine:
         work = self._work
         work.scored = None
         news = writer.write(x)
-        if work.committee is not committee or work.rows is not writer.row:
+        if work.committee is not committee or work.row is not writer.row:
             work = self._rebind()
         if not classes.active:
             return classes, []
-        run_steps(work.score, 0, 1, SCORE)
+        run_steps(work.score)
         if not news and type(x) is dict:
             work.scored_copy = x.copy()
             work.scored = x
@@ -134,7 +148,7 @@ class Engine:
             is_scored = False
         work.scored = None
         news = () if is_scored else writer.write(x)
-        opinions, delay = self._read_served(served) if served else (None, -1)
+        opinions, delay = self._read_served(served) if served else (None, -1.0)
         if not weight:
             return
         try:
@@ -144,20 +158,19 @@ class Engine:
                 self._add_names(news)
                 writer.write(x)
             committee = self._state.committee
-            if work.committee is not committee or work.rows is not writer.row:
+            if work.committee is not committee or work.row is not writer.row:
                 work, is_scored = self._rebind(), False
-            chunk = work.chunk
-            chunk.labels[0], chunk.weights[0], chunk.times[0] = label, weight, time
-            chunk.delays[0] = delay
+            work.label[0], work.weight[0], work.time[0], work.delay[0] = label, weight, time, delay
             if opinions is not None:  # of no use if a class has come since
-                chunk.served[0] = opinions if opinions.size == chunk.served.size else np.nan
-            if run_steps(work.learn, 0, 1, LEARN if is_scored else SCORE | LEARN):
-                self._use(committee.with_buffer_room(chunk.rows))
+                work.chunk.served[0] = (
+                    opinions if opinions.size == work.chunk.served.size else np.nan
+                )
+            if run_steps(work.learn if is_scored else work.score_and_learn):
+                self._use(committee.with_buffer_room(work.row))
                 return self.learn(x, y, weight, time, served)
-            now = committee.n_events
-            is_watched = self.watcher or committee.stale_after < math.inf
-            if now >= committee.due or not now % SWEEP_EVERY or is_watched:
-                self._after_learning(chunk, 0)
+            now, is_stale = work.n_events[0], work.time[0] > committee.stale_after
+            if now >= committee.due or is_stale or not now % SWEEP_EVERY or self.watcher:
+                self._after_learning(work.chunk, 0)
         except BaseException:
             self._recover(writer.row)
             raise
@@ -186,20 +199,19 @@ class Engine:
                     before = Scores(start, self._state.classes.active, row)
                     self._add_class(label, targets.listed)
                 chunk = self._encode(table, targets, start)
-                # Where rows of weight 0, which are only scored, begin and end.
-                edges = np.diff(chunk.weights > 0, append=chunk.weights[-1] == 0).nonzero()[0] + 1
-                work, done = self._run(_Workspace(self.committee, chunk), 0, int(edges[0]))
-            for edge in edges.tolist():
-                while done < edge:
-                    locks.let_others_in()
-                    with locks.model:
-                        work, done = self._run(work, done, edge)
+                runs = self._runs(chunk)
+                next(runs)  # so that nobody sees a class without its first event
+            while True:
+                locks.let_others_in()
+                with locks.model:
+                    if not next(runs, False):
+                        break
         except BaseException:
             with locks.model:
                 self._recover(chunk.rows.take(slice(-1, None)))
             raise
         scores += filter(None, [Scores(start, self._state.classes.active, chunk.blended), before])
-        return done
+        return chunk.rows.n_rows
 
     def _encode(self, table: Table, targets: Targets, start: int) -> Chunk:
         classes, writer, committee = self._state
@@ -217,26 +229,39 @@ class Engine:
         chunk.times[learned] = targets.times[start + learned]
         return chunk
 
-    def _run(self, work: _Workspace, start: int, stop: int) -> tuple[_Workspace, int]:
-        """Members never look at each other, so each can run ahead until one has work due."""
-        committee, chunk = self._state.committee, work.chunk
-        self._work.scored = None
-        if work.committee is not committee:
-            work = _Workspace(committee, chunk)
-        if not chunk.weights[start]:
-            if chunk.blended.size:
-                run_steps(work.score, start, stop, SCORE)
-            return work, stop
+    def _runs(self, chunk: Chunk) -> Iterator[bool]:
+        """Work through a chunk, and pause after each run of events.
+
+        Members never look at each other, so each can run ahead until one has work due.
+        """
+        is_learned, start, bound = chunk.weights > 0, 0, self.committee
+        steps = bound.bind(chunk)
+        for end in (np.diff(is_learned, append=~is_learned[-1]).nonzero()[0] + 1).tolist():
+            while start < end:
+                self._work.scored, committee = None, self._state.committee
+                if committee is not bound:
+                    steps, bound = committee.bind(chunk, steps), committee
+                if not is_learned[start]:
+                    run_steps(over(steps.score if chunk.blended.size else [], start, end, SCORE))
+                    start = end
+                    yield True
+                    continue
+                stop = self._end_of_run(chunk, start, end)
+                if run_steps(over(steps.learn, start, stop, SCORE | LEARN)):
+                    self._use(committee.with_buffer_room(chunk.rows.take(slice(start, None))))
+                    continue
+                self._after_learning(chunk, stop - 1)
+                start = stop
+                yield True
+
+    def _end_of_run(self, chunk: Chunk, start: int, end: int) -> int:
+        committee = self._state.committee
         length = 1 if self.watcher else min(_LONGEST_RUN, committee.due - committee.n_events)
-        stop = min(stop, start + max(1, int(length)))
-        if committee.stale_after < math.inf:
-            clocks = np.maximum(chunk.times[start:stop], committee.statistics.clock)
-            stop = min(stop, start + 1 + int(np.append(clocks > committee.stale_after, 1).argmax()))
-        if run_steps(work.learn, start, stop, SCORE | LEARN):
-            self._use(committee.with_buffer_room(chunk.rows.take(slice(start, None))))
-            return self._run(work, start, stop)
-        self._after_learning(chunk, stop - 1)
-        return work, stop
+        stop = min(end, start + max(1, int(length)))
+        if committee.stale_after == math.inf:
+            return stop
+        clocks = np.maximum(chunk.times[start:stop], committee.statistics.clock)
+        return min(stop, start + 1 + int(np.append(clocks > committee.stale_after, True).argmax()))
 
     def _after_learning(self, chunk: Chunk, last: int) -> None:
         self._maintain()
@@ -291,10 +316,10 @@ class Engine:
 
     def _rebind(self) -> _Workspace:
         _, writer, committee = self._state
-        self._work = _Workspace(committee, committee.scorer.chunk(writer.row))
+        self._work = _Workspace(committee, writer.row, self._work)
         return self._work
 
-    def _read_served(self, served: bytes) -> tuple[np.ndarray, int]:
+    def _read_served(self, served: bytes) -> tuple[np.ndarray, float]:
         n_opinions = len(self.committee.blend.scorer.weights)
         if isinstance(served, bytes) and (len(served) - 8) % (8 * n_opinions) == 0:
             opinions = np.frombuffer(served[:-8]).reshape(n_opinions, -1)

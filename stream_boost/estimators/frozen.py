@@ -15,7 +15,7 @@ from stream_boost.core.batch.fitting import Dataset, finish, fit_forest
 from stream_boost.core.records import Tree, from_tree, to_tree
 from stream_boost.core.rows import Sizes, count_uses
 from stream_boost.core.stream.blend import BlendScorer
-from stream_boost.core.stream.chunk import run_steps
+from stream_boost.core.stream.chunk import over, run_steps
 from stream_boost.core.stream.committee import CommitteeScorer, StoredCommitteeScorer
 from stream_boost.core.stream.forest import ForestScorer
 from stream_boost.encoding.events import Event, EventWriter, sparse_rows
@@ -100,8 +100,9 @@ class FrozenModel(Predictor):
             return classes, []
         if row is not writer.row:
             chunk = committee.chunk(writer.row)
-            row, steps, blended = work.bound = chunk.rows, committee.bind(chunk), chunk.blended[0]
-        run_steps(steps, 0, 1)
+            steps, blended = over(committee.bind(chunk), 0, 1), chunk.blended[0]
+            work.bound = chunk.rows, steps, blended
+        run_steps(steps)
         return classes, blended.tolist()
 
     def _record(self) -> StoredFrozenModel:

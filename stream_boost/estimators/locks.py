@@ -3,16 +3,19 @@
 import itertools
 import os
 import threading
+import time
 import weakref
 
 import stream_boost.core.jit  # noqa: F401 - its own fork handler must run after the one below
 
+_PAUSE = 2e-4  # seconds, for a waiting thread to wake
+
 
 class Locks:
-    """A learner holds `learning` for its whole call, and `model` while it changes anything.
+    """Whoever reads or changes the model holds `model`.
 
-    Everyone else takes `turn` and then `model`. Python's locks keep no queue, so between its steps
-    a long call waits for `turn`, which lets in whoever is waiting for `model`.
+    A batch holds `batch` throughout, to keep other learners out, and `model` only for each run of
+    events. Python's locks keep no queue, so a reader first says that it `is_waiting`.
     """
 
     def __init__(self) -> None:
@@ -20,11 +23,12 @@ class Locks:
         _ALL[next(_SERIALS)] = self
 
     def renew(self) -> None:
-        self.learning, self.turn, self.model = (threading.RLock() for _ in range(3))
+        self.model, self.batch = threading.RLock(), threading.RLock()
+        self.is_waiting = self.is_in_batch = False
 
     def let_others_in(self) -> None:
-        with self.turn:
-            pass
+        if self.is_waiting:
+            time.sleep(_PAUSE)
 
 
 _SERIALS = itertools.count()  # oldest first, as a booster's locks come before its members'
@@ -36,9 +40,10 @@ def _hold_all() -> None:
     """A child has no other threads to finish an event, so a fork waits until none is under way."""
     _forking.held = []
     for locks in filter(None, (reference() for reference in _ALL.valuerefs())):
-        for lock in (locks.turn, locks.model):
-            lock.acquire()
-            _forking.held.append(lock)
+        locks.is_waiting = True
+        locks.model.acquire()
+        _forking.held.append(locks.model)
+        locks.is_waiting = False
 
 
 def _release_all() -> None:

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_boost.core.rows import InUse
-from stream_boost.core.stream.chunk import run_steps
 from stream_boost.core.stream.committee import CommitteeScorer
 from stream_boost.encoding.events import Event, EventWriter, read_event
 from stream_boost.encoding.tables import Table
@@ -62,8 +61,7 @@ class Scorer(NamedTuple):
         out = np.empty((stop - start, len(self.classes.active)))
         for first in range(start, stop, _CHUNK_ROWS) if out.size else ():
             last = min(first + _CHUNK_ROWS, stop)
-            chunk = self.committee.chunk(table.rows(self.vocabulary, slice(first, last)))
-            run_steps(self.committee.bind(chunk), 0, last - first)
+            chunk = self.committee.score(table.rows(self.vocabulary, slice(first, last)))
             out[first - start : last - start] = chunk.blended
         return out
 
@@ -75,8 +73,7 @@ class Scorer(NamedTuple):
             raise ValueError(f"label {label!r} is not one of the model's classes")
         if len(labels) < 2:
             return None
-        chunk = self.committee.chunk(writer.row)
-        run_steps(self.committee.bind(chunk), 0, 1)
+        chunk = self.committee.score(writer.row)
         ranked = np.argsort(-chunk.blended[0], kind="stable").tolist()
         code = ranked[0] if code is None else code
         rival = ranked[code == ranked[0]]

@@ -80,8 +80,12 @@ class StreamClassifier(Predictor, base.Classifier):
             w = parameters.weight(w)
         time = self._read_time(t) if t is not None or self._needs_time else -math.inf
         locks = self._locks
-        with locks.learning, locks.model:
-            self._engine.learn(x, y, w, time, served)
+        with locks.model:
+            if not (is_in_batch := locks.is_in_batch):
+                self._engine.learn(x, y, w, time, served)
+        if is_in_batch:
+            with locks.batch, locks.model:
+                self._engine.learn(x, y, w, time, served)
         if self._unmatched_weights:
             self._doubt_class_weights()
 
@@ -90,7 +94,7 @@ class StreamClassifier(Predictor, base.Classifier):
 
         When labels come late, the blend can then judge each member on what it really served.
         """
-        with self._locks.turn, self._locks.model:
+        with self._locks.model:
             return self._engine.serve(x)
 
     def learn_many(self, X: Any, y: Any, w: Any = None, t: Any = None) -> None:
@@ -99,9 +103,7 @@ class StreamClassifier(Predictor, base.Classifier):
 
     def predict_learn_many(self, X: Any, y: Any, w: Any = None, t: Any = None) -> np.ndarray:
         """Score each row, then learn it. Returns the probabilities, a column for each class."""
-        with self._locks.learning:
-            n_rows, scores = self._learn_many(X, y, w, t, wants_scores=True)
-            classes = self._engine.scorer.classes
+        n_rows, scores, classes = self._learn_many(X, y, w, t, wants_scores=True)
         table = np.zeros((n_rows, len(classes.known.classes)))
         for start, labels, probabilities in scores:
             table[start : start + len(probabilities)] = classes.widened(probabilities, labels)
@@ -156,42 +158,56 @@ class StreamClassifier(Predictor, base.Classifier):
 
     @contextlib.contextmanager
     def _scoring(self) -> Iterator[Scorer]:
-        with self._locks.turn, self._locks.model:
+        self._locks.is_waiting = True
+        with self._locks.model:
+            self._locks.is_waiting = False
             yield self._engine.scorer
 
     def _score(self, x: Event) -> tuple[Classes, list[float]]:
         locks = self._locks
-        with locks.turn, locks.model:
+        locks.is_waiting = True
+        with locks.model:
+            locks.is_waiting = False
             return self._engine.score(x)
 
     def _learn_many(
         self, X: Any, y: Any, w: Any, t: Any, wants_scores: bool
-    ) -> tuple[int, list[Scores]]:
-        batch = self._read(X)
+    ) -> tuple[int, list[Scores], Classes]:
+        batch, locks = self._read(X), self._locks
         n_rows = batch.n_rows if isinstance(batch, Table) else len(batch)
         y = parameters.one_each("y", y, n_rows)
         weights, times = parameters.weights(w, n_rows), self._read_times(t, n_rows)
-        with self._locks.learning:
-            scorer = self._engine.scorer
-            Labels().add_all(y[: tuning.SHORTEST_ABSENCE])  # a continuous label is refused at once
-            labels = {*scorer.classes.active, *scorer.classes.known.copy().add_all(y)}
-            for x in () if isinstance(batch, Table) or n_rows == 1 else batch:
-                scorer.check(x)
-            # Only learning tells whether enough classes retire on the way to make room for all.
-            backup = self._state() if len(labels) > MAX_CLASSES else None
-            targets = Targets(y, weights, times, labels if wants_scores else ())
+        with locks.batch:
             try:
-                if isinstance(batch, Table):
-                    scores = self._engine.learn_table(batch, targets, self._locks)
-                else:
-                    scores = self._learn_each(batch, targets)
-            except ValueError:
-                if backup:
-                    self._restore(backup)
-                raise
+                with locks.model:
+                    locks.is_in_batch = True
+                scores = self._learn_batch(batch, Targets(y, weights, times, ()), wants_scores)
+                classes = self._engine.scorer.classes
+            finally:
+                locks.is_in_batch = False
         if self._unmatched_weights:
             self._doubt_class_weights()
-        return n_rows, scores
+        return n_rows, scores, classes
+
+    def _learn_batch(
+        self, batch: Table | Sequence[Event], targets: Targets, wants_scores: bool
+    ) -> list[Scores]:
+        scorer, y = self._engine.scorer, targets.labels
+        Labels().add_all(y[: tuning.SHORTEST_ABSENCE])  # a continuous label is refused at once
+        labels = {*scorer.classes.active, *scorer.classes.known.copy().add_all(y)}
+        targets = targets._replace(listed=labels if wants_scores else ())
+        for x in () if isinstance(batch, Table) or len(y) == 1 else batch:
+            scorer.check(x)
+        # Only learning tells whether enough classes retire on the way to make room for all.
+        backup = self._state() if len(labels) > MAX_CLASSES else None
+        try:
+            if isinstance(batch, Table):
+                return self._engine.learn_table(batch, targets, self._locks)
+            return self._learn_each(batch, targets)
+        except ValueError:
+            if backup:
+                self._restore(backup)
+            raise
 
     def _learn_each(self, events: Sequence[Event], targets: Targets) -> list[Scores]:
         engine, locks, scores = self._engine, self._locks, []

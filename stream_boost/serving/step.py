@@ -8,14 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from stream_boost.core.records import PLAIN_TYPES
 from stream_boost.encoding.values import interpret
 from stream_boost.serving.join import MAX_WAITING, LabelJoin, identifier
 
 Features = dict[Any, Any]
 Probabilities = dict[Any, float]
 Waiting = tuple[Features, bytes | None]  # an event, and the members' scores that it was served
-
-PLAIN_TYPES = frozenset({str, int, float, bool, type(None)})
 
 
 def plain(name: Hashable, value: Any) -> Any:

@@ -14,7 +14,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from stream_boost.core.records import Tree
+from stream_boost.core.records import PLAIN_TYPES, Tree
 from stream_boost.storage.migrations import migrate
 
 FORMAT_VERSION = 2
@@ -92,10 +92,14 @@ def _member(archive: zipfile.ZipFile, name: str) -> bytes:
     return archive.read(name)
 
 
+def _is_plain_list(value: Any) -> bool:
+    return type(value) is list and PLAIN_TYPES.issuperset(map(type, value))
+
+
 def _to_json(value: Any, arrays: io.BytesIO) -> Any:
     if isinstance(value, np.generic):
         value = value.item()
-    if value is None or type(value) in (str, int, float, bool):
+    if type(value) in PLAIN_TYPES or _is_plain_list(value):
         return value
     if isinstance(value, list):
         return [_to_json(item, arrays) for item in value]
@@ -107,7 +111,7 @@ def _to_json(value: Any, arrays: io.BytesIO) -> Any:
         return {"$dict": _to_json([list(pair) for pair in value.items()], arrays)}
     if isinstance(value, np.ndarray) and value.dtype.str in _DTYPES:
         offset = arrays.tell()
-        arrays.write(value.tobytes())
+        arrays.write(np.ascontiguousarray(value).data)
         return {"$array": [value.dtype.str, list(value.shape), offset]}
     raise TypeError(
         f"a model file cannot hold {value!r}, of type {type(value).__name__}; use pickle instead"
@@ -127,7 +131,7 @@ def _from_json(root: Any, arrays: bytes) -> Any:
         return array.reshape(shape).copy()
 
     def read(value: Any) -> Any:
-        if isinstance(value, list):
+        if isinstance(value, list) and not _is_plain_list(value):
             return [read(item) for item in value]
         if not isinstance(value, dict):
             return value

@@ -1,8 +1,8 @@
 """The events that a model is working through, and the steps that work on them."""
 
+import functools
 import operator
 from collections.abc import Callable, Sequence
-from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -48,10 +48,15 @@ class Chunk(NamedTuple):
         )
 
 
-def run_steps(steps: Sequence[Step], *arguments: int) -> bool:
+def over(steps: Sequence[Step], *arguments: int) -> list[Step]:
+    """The steps with the rest of their arguments, ready for `run_steps`."""
+    return [functools.partial(step, *arguments) for step in steps]
+
+
+def run_steps(steps: Sequence[Step]) -> bool:
     """Run the steps in order, as one action. Return True if one of them stopped the rest.
 
     Python raises KeyboardInterrupt only between its own instructions. Here there are none: the loop
     is in C and the steps are compiled, so every member learns an event, or none does.
     """
-    return any(map(operator.call, steps, *map(repeat, arguments)))
+    return any(map(operator.call, steps))

@@ -14,7 +14,7 @@ from stream_boost.core.rows import InUse, Rows, Sizes, count_uses
 from stream_boost.core.stream.attribution import Attribution, Layout, node_means
 from stream_boost.core.stream.blend import Blend, BlendScorer
 from stream_boost.core.stream.buffer import Buffer, StoredBuffer
-from stream_boost.core.stream.chunk import LEARN, Chunk, Step, run_steps
+from stream_boost.core.stream.chunk import LEARN, Chunk, Step, over, run_steps
 from stream_boost.core.stream.member import (
     Member,
     MemberScorer,
@@ -25,7 +25,7 @@ from stream_boost.core.stream.member import (
 )
 from stream_boost.core.stream.statistics import Statistics
 
-_LOADED: set[tuple[tuple[type, ...], bool]] = set()  # kinds of committee whose kernels have run
+_LOADED: set[tuple[type, ...]] = set()  # the sets of parts whose kernels have run
 
 
 class CommitteeScorer(NamedTuple):
@@ -47,8 +47,17 @@ class CommitteeScorer(NamedTuple):
         members = [member.bind(chunk, first) for member, first in self.placed()]
         return [*members, self.blend.bind(chunk)]
 
+    def score(self, rows: Rows) -> Chunk:
+        chunk = self.chunk(rows)
+        run_steps(over(self.bind(chunk), 0, rows.n_rows))
+        return chunk
+
     def load_kernels(self) -> None:
-        run_steps(self.bind(self.chunk(Rows.empty(0, 0, 0))), 0, 0)
+        """Compile, or load from the disk cache, now rather than in mid-stream."""
+        if (kinds := tuple(map(type, self.members))) not in _LOADED:
+            self.score(Rows.empty(0, 0, 0))
+            node_means(Layout(*np.zeros((3, 0), np.int64)), np.zeros((0, 1)))
+            _LOADED.add(kinds)
 
     def explain(self, scored: Chunk, label: int, rival: int) -> Attribution:
         """The log-odds of two classes in the answer to a chunk of one event."""
@@ -95,6 +104,7 @@ class BoundSteps(NamedTuple):
 
     score: list[Step]
     learn: list[Step]  # these stop, having changed nothing, if the buffer has no room
+    by_part: dict[int, tuple[Any, Any]]  # by its `id`: each part, and what binding it gave
 
 
 @dataclass(eq=False)
@@ -137,27 +147,33 @@ class Committee:
         """The classes that it has, and the columns and codes that it can learn."""
         return self.statistics.sizes
 
-    def bind(self, chunk: Chunk) -> BoundSteps:
+    def bind(self, chunk: Chunk, earlier: BoundSteps | None = None) -> BoundSteps:
+        """The parts that it shares with an `earlier` committee on this chunk keep their steps."""
+        known, by_part = earlier.by_part if earlier else {}, {}
+
+        def bound(part: Any, *arguments: Any) -> Any:
+            by_part[id(part)] = known.get(id(part)) or (part, part.bind(chunk, *arguments))
+            return by_part[id(part)][1]
+
         places = zip(self.members, self.scorer.placed(), strict=True)
-        score = [*(member.bind(chunk, at) for member, (_, at) in places), self.blend.bind(chunk)]
-        learn = [self.statistics.bind(chunk), *score]
+        score = [*(bound(member, first) for member, (_, first) in places), bound(self.blend)]
+        learn = [bound(self.statistics), *score]
         if self.buffer:
-            stop_if_full, append = self.buffer.bind(chunk, self.statistics.n_events)
+            stop_if_full, append = bound(self.buffer, self.statistics.n_events)
             learn = [stop_if_full, *learn, append]
-        return BoundSteps(score, learn)
+        return BoundSteps(score, learn, by_part)
 
     def load_kernels(self) -> None:
         """Compile, or load from the disk cache, now rather than in mid-stream."""
-        kinds = tuple(map(type, self.members)), self.buffer is None
+        kinds = tuple(map(type, [*self.members, self.buffer]))
         for member in self.members:
             member.load_kernels()
         if kinds not in _LOADED:
             nothing = Rows.empty(0, 0, 0)
-            run_steps(self.bind(self.scorer.chunk(nothing)).learn, 0, 0, LEARN)
+            run_steps(over(self.bind(self.scorer.chunk(nothing)).learn, 0, 0, LEARN))
             self.scorer.load_kernels()
             self._buffer.with_room(self._rows_needed(), nothing)
             count_uses(nothing, self.room)
-            node_means(Layout(*np.zeros((3, 0), np.int64)), np.zeros((0, 1)))
             _LOADED.add(kinds)
 
     def with_classes(self, sources: np.ndarray, new_weight: float = 1.0) -> "Committee":
