@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import dataclasses
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -14,21 +13,11 @@ from benchmarks.common import Stream, geometric_mean, print_table, read_streams
 from benchmarks.quality import accuracy, codes, log_loss, probabilities, rare_class_precision
 from stream_boost import StreamBoostClassifier
 from stream_boost.core import tuning
-from stream_boost.core.stream.blend import Blend
 
 
 def windows_with(**changes: Any) -> Any:
-    plans = tuple(dataclasses.replace(plan, **changes) for plan in tuning.WINDOWS)
+    plans = tuple(plan._replace(**changes) for plan in tuning.WINDOWS)
     return mock.patch.object(tuning, "WINDOWS", plans)
-
-
-class EqualBlend(Blend):
-    """Sure of its starting weights, and kept so, it never moves them."""
-
-    def resize(self, n_classes: int) -> None:
-        self._covariance[:] = 0
-        self._wander = 0.0
-        super().resize(n_classes)
 
 
 SHORT, MIDDLE, LONG = (plan.size for plan in tuning.WINDOWS)
@@ -46,7 +35,7 @@ VARIANTS = {
     "Thinning the long window": ({}, windows_with(thinned=False)),
     "Learning the blend's weights": (
         {},
-        mock.patch("stream_boost.core.stream.committee.Blend", EqualBlend),
+        mock.patch.multiple(tuning, BLEND_DOUBT=0.0, BLEND_WANDER=0.0),
     ),
 }
 

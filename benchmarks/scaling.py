@@ -15,6 +15,9 @@ from benchmarks.common import Events, generate, print_table, score_then_learn, s
 from benchmarks.streams import OURS
 from stream_boost import StreamBoostClassifier, loads
 from stream_boost.core import tuning
+from stream_boost.core.stream.chunk import LEARN, SCORE, Chunk, over, run_steps
+from stream_boost.core.stream.committee import Committee
+from stream_boost.core.stream.member import NEW
 
 FIRST_PREDICTION = """
 import time; start = time.perf_counter()
@@ -89,6 +92,14 @@ def growth() -> Iterator[list[str]]:
         yield [f"20 words of {n_words:,}", *cost(StreamBoostClassifier, text(n_words))]
 
 
+def learn_encoded(committee: Committee, chunk: Chunk) -> None:
+    steps = None
+    while (start := committee.n_events) < chunk.rows.n_rows:
+        steps, stop = committee.bind(chunk, steps), int(min(committee.due, chunk.rows.n_rows))
+        run_steps(over(steps.learn, start, stop, SCORE | LEARN))
+        committee = committee.maintained()
+
+
 def other_calls(n_features: int, n_classes: int) -> list[str]:
     stream, model = generate(30_000, n_features, n_classes), StreamBoostClassifier()
     per_row = 1e6 / len(stream.y)
@@ -96,14 +107,14 @@ def other_calls(n_features: int, n_classes: int) -> list[str]:
     scoring = seconds(lambda: model.predict_proba_many(stream.X), 3)
 
     # The same work on rows that are encoded already, with no chunks and no checks.
-    engine = model._engine
-    rows = model._read(stream.X).rows(engine.vocabulary)
-    bare = StreamBoostClassifier()._engine.committee
-    bare.resize(engine.committee.sizes)
-    chunk = bare.chunk(rows)
-    chunk.labels[:] = engine.labels.codes_of(stream.y)
-    bare_learning = seconds(lambda: bare.score_and_learn(chunk))
-    bare_scoring = seconds(lambda: engine.committee.score(chunk, 0, rows.n_rows), 3)
+    classes, vocabulary, scorer = model._engine.scorer
+    rows, sizes = model._read(stream.X).rows(vocabulary), vocabulary.sizes(n_classes)
+    bare = StreamBoostClassifier()._engine.committee.with_classes(np.full(n_classes, NEW))
+    bare = bare.with_room(sizes.columns, sizes.codes).with_buffer_room(rows)
+    chunk = bare.scorer.chunk(rows)
+    chunk.labels[:] = classes.known.codes_of(stream.y)
+    bare_learning = seconds(lambda: learn_encoded(bare, chunk))
+    bare_scoring = seconds(lambda: scorer.score(rows), 3)
 
     x, data = stream.X.iloc[0].to_dict(), model.to_bytes()
     calls = [

@@ -90,13 +90,13 @@ class Booster(Struct):
     windows: list[Window] = []
     online: Member | None = None
     linear: Member | None = None
+    shares: dict[str, float | None] = {}  # of the blend, by member
 
-    @property
-    def shares(self) -> dict[str, float | None]:
-        """Each member's share of the blend, by a name fit to show."""
-        shares = {f"{window.size:,} rows": window.share for window in self.windows}
-        others = {"online": self.online, "linear": self.linear}
-        return shares | {name: member.share for name, member in others.items() if member}
+    def __post_init__(self) -> None:
+        if not self.shares:  # 0.1.0 gave them only within each member's entry
+            others = {"online": self.online, "linear": self.linear}
+            self.shares = {f"{window.size:,} rows": window.share for window in self.windows}
+            self.shares |= {name: member.share for name, member in others.items() if member}
 
 
 class _Versioned(Struct):

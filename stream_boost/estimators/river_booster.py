@@ -100,7 +100,7 @@ class RiverBooster:
         return {}
 
     def describe(self) -> dict[str, Any]:
-        return self._booster.describe(1.0, len(self.classes.active))
+        return {"shares": {"online": 1.0}} | self._booster.describe(1.0, len(self.classes.active))
 
     def _teach(self, member: Any, x: Event, y: Any, boosted: float, influence: float) -> None:
         if not self._takes_weights:

@@ -232,8 +232,9 @@ class Committee:
 
     def describe(self, classes: list[Any]) -> dict[str, Any]:
         """The members' entries in `report()`. Lists under one key are joined."""
-        report: dict[str, Any] = {}
+        report: dict[str, Any] = {"shares": {}}
         for member, share in zip(self.members, self.scorer.shares(), strict=True):
+            report["shares"][member.name] = report["shares"].get(member.name, 0) + share
             for key, entry in member.describe(share, classes).items():
                 report[key] = report[key] + entry if key in report else entry
         return report

@@ -107,6 +107,10 @@ class Linear(Member):
         scorer = LinearScorer(weights, moments, tuning.LARGEST_DEVIATION)
         return Linear(scorer, np.zeros((1, _PACES)))
 
+    @property
+    def name(self) -> str:
+        return "linear"
+
     def bind(self, chunk: Chunk, first_opinion: int) -> Step:
         terms = _Terms.around(chunk)
         return bind(_run, self.scorer, self.squared_gradients, terms, chunk, first_opinion)

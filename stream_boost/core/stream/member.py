@@ -85,6 +85,11 @@ class Member(abc.ABC):
 
     scorer: MemberScorer
 
+    @property
+    @abc.abstractmethod
+    def name(self) -> str:
+        """What reports and the dashboard call it."""
+
     @abc.abstractmethod
     def bind(self, chunk: Chunk, first_opinion: int) -> Step:
         """A step that scores each event, learns it, or does one and then the other."""
@@ -94,12 +99,12 @@ class Member(abc.ABC):
         """With these of its classes, and with `NEW` ones."""
 
     @abc.abstractmethod
-    def describe(self, share: float, classes: list[Any]) -> dict[str, Any]:
-        """Its entry in `report()`, under its own key."""
-
-    @abc.abstractmethod
     def record(self, sizes: Sizes) -> "StoredMember":
         """What to store, given the sizes that are in use."""
+
+    def describe(self, share: float, classes: list[Any]) -> dict[str, Any]:
+        """Any entry of its own in `report()`."""
+        return {}
 
     def load_kernels(self) -> None:  # noqa: B027
         """Run any kernels that it needs beside its steps, so that none compiles in mid-stream."""

@@ -66,6 +66,10 @@ class OnlineBoosting(Member):
         booster = Booster.start(n_trees, adaptive, seed)
         return OnlineBoosting(adaptive, booster, trees, np.zeros(2, np.int64), tuning.LEAF_PRIOR)
 
+    @property
+    def name(self) -> str:
+        return "online"
+
     def bind(self, chunk: Chunk, first_opinion: int) -> Step:
         arrays = _Arrays(self.scorer, self.booster, self.trees, self.adaptive, self.restarts)
         return bind(_run, arrays, self.scorer.scratch(chunk, first_opinion), chunk)

@@ -66,6 +66,10 @@ class Window(Member):
         scorer = ForestScorer(Ensemble.constant(np.zeros(0)), len(plan.rates))
         return Window(plan, scorer, Schedule(plan.first_fit))
 
+    @property
+    def name(self) -> str:
+        return f"{self.plan.size:,} rows"
+
     def bind(self, chunk: Chunk, first_opinion: int) -> Step:
         # Until its first fit it has no opinion: a lone leaf could only echo the last few labels.
         rates = np.array(self.plan.rates, float) * (self.summary is not None)
