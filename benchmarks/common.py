@@ -20,6 +20,11 @@ class Stream(NamedTuple):
     def categorical(self) -> list[str]:
         return list(self.X.select_dtypes(exclude="number").columns)
 
+    @property
+    def codes(self) -> np.ndarray:
+        """The labels as numbers, in order of first appearance."""
+        return pd.factorize(pd.Series(self.y))[0]
+
     def events(self) -> Events:
         """As dicts without their missing values, which river's trees cannot take as NaN."""
         rows = ({k: v for k, v in row.items() if v == v} for row in self.X.to_dict("records"))

@@ -1,4 +1,4 @@
-"""Errors against recorded peers, probabilities, late labels and rare classes. Nothing is timed."""
+"""Measures of a stream's predictions, and the online model and rare classes. Nothing is timed."""
 
 import argparse
 from collections.abc import Iterator
@@ -10,33 +10,20 @@ import pandas as pd
 from sklearn.metrics import average_precision_score
 
 from benchmarks.common import Stream, geometric_mean, print_table, read_streams
-from benchmarks.streams import RIVER, for_river, within_rivers_reach
 from stream_boost import OnlineAdaBoostClassifier, StreamBoostClassifier
 
-DELAYS = (100, 1000)
 
-
-def codes(stream: Stream) -> np.ndarray:
-    return pd.factorize(pd.Series(stream.y))[0]
-
-
-def probabilities(model: Any, stream: Stream, delay: int = 1, served: bool = False) -> np.ndarray:
-    """By class in order of first appearance. A delay counts as in river, where 1 is none."""
-    if delay == 1 and hasattr(model, "predict_learn_many"):
+def probabilities(model: Any, stream: Stream, delay: int = 0) -> np.ndarray:
+    """By class in order of first appearance. Row i's label comes just after row i + `delay`."""
+    if not delay:
         return model.predict_learn_many(stream.X, stream.y)
-    events, classes, rows, opinions = stream.events(), list(dict.fromkeys(stream.y)), [], []
+    events, classes, rows = stream.events(), list(dict.fromkeys(stream.y)), []
     for row, (x, _) in enumerate(events):
-        answer, opinion = model.serve_one(x) if served else (model.predict_proba_one(x), None)
+        answer = model.predict_proba_one(x)
         rows.append([answer.get(label, 0.0) for label in classes])
-        opinions.append({"served": opinion} if served else {})
-        if (due := row + 1 - delay) >= 0:
-            model.learn_one(*events[due], **opinions[due])
+        if row >= delay:
+            model.learn_one(*events[row - delay])
     return np.array(rows)
-
-
-def arf(stream: Stream, delay: int = 1) -> np.ndarray:
-    spared = for_river(stream)
-    return probabilities(RIVER["river ARF"](spared.categorical), spared, delay)
 
 
 def accuracy(said: np.ndarray, y: np.ndarray) -> float:
@@ -45,12 +32,15 @@ def accuracy(said: np.ndarray, y: np.ndarray) -> float:
 
 
 def log_loss(said: np.ndarray, y: np.ndarray) -> float:
-    return float(-np.log(said[np.arange(len(y)), y].clip(1e-15)).mean())
+    return float(-np.log(said[np.arange(len(y)), y].clip(1e-9)).mean())
 
 
 def calibration_error(said: np.ndarray, y: np.ndarray) -> float:
-    bins = np.array_split(said[:, 1].argsort(kind="stable"), 10)
-    return float(np.mean([abs(said[rows, 1].mean() - y[rows].mean()) for rows in bins]))
+    """Of the second class if there are two, and otherwise of the predicted one."""
+    named = np.ones_like(y) if said.shape[1] == 2 else said.argmax(axis=1)
+    chances, is_right = said[np.arange(len(y)), named], y == named
+    bins = np.array_split(chances.argsort(kind="stable"), 10)
+    return float(np.mean([abs(chances[rows].mean() - is_right[rows].mean()) for rows in bins]))
 
 
 def rare_class_precision(make: Any, seed: int) -> tuple[float, float]:
@@ -64,38 +54,14 @@ def rare_class_precision(make: Any, seed: int) -> tuple[float, float]:
     return ours, best
 
 
-def against_peers(streams: list[Stream], peers: pd.DataFrame) -> Iterator[list[str]]:
+def against_boosters(streams: list[Stream], peers: pd.DataFrame) -> Iterator[list[str]]:
     ratios = []
     for stream in streams:
-        known = peers.loc[stream.name].filter(regex="^(river|moa)")
-        cells, row = [stream.name, f"{peers.loc[stream.name, 'no_change']:.2f}"], []
-        for model, rivals in (
-            (StreamBoostClassifier(), known),
-            (OnlineAdaBoostClassifier(), known.filter(regex="adaboost|ozaboost")),
-        ):
-            ours = accuracy(probabilities(model, stream), codes(stream))
-            row.append((100 - ours) / (100 - rivals.max()))
-            cells += [f"{ours:.2f}", f"{rivals.max():.2f}", f"{row[-1]:.2f}"]
-        ratios.append(row)
-        yield cells
-    default, online = (f"{geometric_mean(column):.3f}" for column in zip(*ratios, strict=True))
-    yield ["geometric mean", "", "", "", default, "", "", online]
-
-
-def probability_row(stream: Stream) -> list[str]:
-    y, ours = codes(stream), probabilities(StreamBoostClassifier(), stream)
-    error = f"{calibration_error(ours, y):.3f}" if ours.shape[1] == 2 else ""
-    return [stream.name, f"{log_loss(ours, y):.3f}", f"{log_loss(arf(stream), y):.3f}", error]
-
-
-def late_row(stream: Stream, delay: int) -> list[str]:
-    y = codes(stream)
-    runs = [
-        probabilities(StreamBoostClassifier(), stream, delay, served) for served in (False, True)
-    ]
-    figures = [100 * np.sum(y[delay:] == y[:-delay]) / len(y)]
-    figures += [accuracy(said, y) for said in (*runs, arf(stream, delay))]
-    return [stream.name, *(f"{figure:.2f}" for figure in figures)]
+        best = peers.loc[stream.name].filter(regex="adaboost|ozaboost").max()
+        ours = accuracy(probabilities(OnlineAdaBoostClassifier(), stream), stream.codes)
+        ratios.append((100 - ours) / (100 - best))
+        yield [stream.name, f"{ours:.2f}", f"{best:.2f}", f"{ratios[-1]:.2f}"]
+    yield ["geometric mean", "", "", f"{geometric_mean(ratios):.3f}"]
 
 
 def main() -> None:
@@ -103,31 +69,13 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--peers", type=Path, help="a CSV of accuracies by stream and peer")
     options = parser.parse_args()
-    streams = read_streams(options.folder)
     if options.peers:
-        print_table(
-            "Accuracy (%), and errors as a share of the peer's",
-            [
-                "Stream",
-                "No change",
-                "Default",
-                "Best peer",
-                "Errors",
-                "Online",
-                "Best booster",
-                "Errors",
-            ],
-            against_peers(streams, pd.read_csv(options.peers, index_col=0)),
+        rows = against_boosters(
+            read_streams(options.folder), pd.read_csv(options.peers, index_col=0)
         )
+        print_table("The online model", ["Stream", "Online", "Best booster", "Errors"], rows)
     ours, best = np.mean([rare_class_precision(StreamBoostClassifier, s) for s in range(5)], axis=0)
     print(f"\nRare classes, five seeds: average precision {ours:.3f}, of a possible {best:.3f}.")
-    streams = [within_rivers_reach(stream) for stream in streams]
-    header = ["Stream", "Log loss", "river ARF's", "Calibration error"]
-    print_table("Probabilities", header, map(probability_row, streams))
-    for delay in DELAYS:
-        header = ["Stream", "No change", "Default", "Default, with served=", "river ARF"]
-        rows = (late_row(stream, delay) for stream in streams)
-        print_table(f"Accuracy (%) with labels {delay:,} events late", header, rows)
 
 
 if __name__ == "__main__":

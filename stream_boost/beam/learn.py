@@ -44,8 +44,6 @@ class ScoreAndLearn(beam.PTransform):
         publish_every: A key gives a frozen model after this many labels, and at its end.
             None gives no models.
         monitor: True, or the options of a `DriftMonitor` as a dict, to get `snapshots`.
-        judge_as_served: Judge a blend's members on the scores that they served. It is more
-            accurate when labels are late, but no longer the plain loop.
     """
 
     def __init__(
@@ -62,7 +60,6 @@ class ScoreAndLearn(beam.PTransform):
         expire_after: float | None = None,
         publish_every: int | None = 10_000,
         monitor: bool | dict[str, Any] = False,
-        judge_as_served: bool = False,
     ) -> None:
         super().__init__()
         self._fields = Fields(key, id, time, label)
@@ -86,7 +83,6 @@ class ScoreAndLearn(beam.PTransform):
             step_options={
                 "max_waiting": whole("max_waiting", max_waiting, 1),
                 "max_wait": check_seconds("max_wait", max_wait),
-                "judge_as_served": judge_as_served,
             },
         )
 

@@ -109,7 +109,8 @@ class Learner(Worker):
     def _length_of_run(self, records: list[Record], start: int) -> int:
         """How many records from `start` on can go through the model's compiled loop together."""
         end = len(records)
-        if end - start < SHORTEST_RUN:
+        # A label alone must not read the model, which would learn the labels that it holds back.
+        if end - start < SHORTEST_RUN or records[start][3] is None:
             return 0
         if self._monitor:  # so that a snapshot reports on the model as it was at the period's end
             end = min(end, start + self._monitor.period - self._monitor.rows % self._monitor.period)

@@ -24,7 +24,7 @@ class Checkpoint:
     def start(cls, model: Any, max_waiting: int) -> "Checkpoint":
         nominal = model.nominal_attributes
         return cls(
-            ScoreThenLearn(model, max_waiting=max_waiting, judge_as_served=True),
+            ScoreThenLearn(model, max_waiting=max_waiting),
             DriftMonitor(model, nominal_attributes=nominal, max_waiting=max_waiting),
         )
 

@@ -31,7 +31,7 @@ def replay_late(
     batches: Iterable[Batch], model: StreamClassifier, monitor: DriftMonitor, delay: int
 ) -> Iterator[Snapshot]:
     """Learn row i's label just before row i + `delay` is scored. Yield the monitor's snapshots."""
-    step = ScoreThenLearn(model, max_waiting=delay, judge_as_served=True)
+    step = ScoreThenLearn(model, max_waiting=delay)
     on_their_way: collections.deque[tuple[int, Any]] = collections.deque()
 
     def deliver() -> list[Snapshot]:

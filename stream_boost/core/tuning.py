@@ -7,6 +7,7 @@ FIT_COLUMNS = 512  # a fit may always see this many: rare words against time
 FIT_SPARSITY = 8  # or this many times the length of a mean row
 FEW_CATEGORIES = 16  # a category needs one row for each this many in its column,
 CATEGORY_ROWS = 10  # up to this many: detail against leaking the labels of rare ones
+CATEGORY_EVIDENCE = 4.0  # standard errors by which a column must predict for them to need fewer
 CATEGORY_SMOOTHING = 10.0  # rows of the overall label rate, added to each category's
 
 # Sampled fits
@@ -46,7 +47,7 @@ WINDOWS = (
         refit_every=256,
         settings=Settings("logistic", 8, 4, 0.4, max_bins=16, max_features=0.6, max_samples=4096),
         rates=REFRESH_RATES,
-        half_life=0.5,
+        half_life=None,
         first_fit=8,
     ),
     WindowPlan(
@@ -54,7 +55,7 @@ WINDOWS = (
         refit_every=1024,
         settings=Settings("logistic", 16, 5, 0.4, max_bins=64, max_features=0.6, max_samples=4096),
         rates=REFRESH_RATES,
-        half_life=0.5,
+        half_life=None,
         first_fit=256,
     ),
     WindowPlan(
@@ -62,8 +63,8 @@ WINDOWS = (
         refit_every=4096,
         settings=Settings("logistic", 48, 6, 0.3, max_bins=64, max_features=0.6, max_samples=2048),
         rates=REFRESH_RATES,
-        half_life=1.0,
-        first_fit=1536,
+        half_life=None,
+        first_fit=128,
         thinned=True,
     ),
 )
@@ -86,6 +87,7 @@ PRESENCE_DRAWS = 0.04  # the share that asks only whether a value is there
 SPLIT_EVERY = 25  # events
 SPLIT_EVIDENCE = 6.0  # a chi-squared statistic: growing early against splitting on chance
 REDRAW_AFTER = 200  # events without a split
+CATEGORY_MEMORY = 100  # events in a category's mean label
 INHERITANCE_PRIOR = 0.5
 
 # The linear member, at its quick and slow pace
@@ -95,10 +97,36 @@ LINEAR_LABEL_DOUBT = (0.0, 0.2)  # a probability: sharp boundaries under noise a
 LINEAR_FADING = 0.999  # of AdaGrad's sum
 LARGEST_DEVIATION = 4.0  # standard deviations
 
+# Nearest neighbours
+HORIZONS = (64, 512, 4096)  # recent events, for each opinion
+NEIGHBOURS = 6
+NEIGHBOUR_FEATURES = 16  # detail against time
+NEIGHBOUR_PRIOR = 0.5  # votes shared among all classes; the closest point has one
+FIRST_SPACE, SPACE_EVERY = 8, 1024  # events before, and between, choices of the features
+
+# Runs of one label
+LONGEST_RUN = 32  # longer ones count alike
+RUN_FADING = 0.995
+
+# Predictions that wait for their labels
+MOST_WAITING = 16_384  # predictions remembered, and labels held back: delay against memory
+MOST_WAITING_VIEWS = 2**21  # and predictions times classes
+SURE_MATCH = 0.1  # of the gap to the last label's row
+LIKELY_MATCH = 0.5  # of the gap to the second nearest
+FIRST_DOUBT = 8  # misses less hits at the start; near matches count at half of this or less
+FAILED_SEARCHES = 32  # after so many more misses than hits, only one label in so many searches
+HELD_AFTER = 8  # late labels of one class in a row, before the rest are held back
+SORTED_EVIDENCE = 8  # labels came by class if as scored they change this many times as often
+
 # The blend
 OPINION_FLOOR = 1e-4  # no member may rule a class out alone
 BLEND_DOUBT = 0.05  # the variance of a weight at the start: early learning against early noise
-BLEND_WANDER = 3e-6  # added to it at each event: following drift against steadiness
+BLEND_WANDER = 2e-5  # added to it for each event's surprise: following drift against steadiness
+STEADY_WANDER = 6e-5  # more, since no quick opinion follows drift for that pool
+RESIDUAL_FADING = 0.9  # about how long the blend's errors lean one way
+LATENESS_GRACE = 8  # late labels that change nothing, since a few may be chance matches
+LATENESS_STEPS = 32  # and those over which the answer then moves to the late pool
+MATURITY_POWER = 3  # of the share of today's labels that the model had when it scored
 LARGEST_BLEND_STEP = 2.0  # in the log-odds of the event at hand: quick turns against overshooting
 HALF_TRUST_DELAY = 10  # events after which a served opinion counts half,
 LEAST_TRUST = 0.02  # down to this
@@ -115,12 +143,13 @@ SETTLED_WEIGHT = 1e-4  # equal weights this close to their running mean count as
 
 # Retiring classes: time and memory against having to learn a returning class again
 ROOMY_CLASSES = 32  # with fewer, none is retired
-SHORTEST_ABSENCE = 2048  # events
+SHORTEST_ABSENCE = 1024  # events
 ABSENCE_IN_GAPS = 50  # and this many times the usual gap between the class's events
 RETIRED_SHARE = 0.25  # they go together once they are this many, since each time restarts the fits
 
-# A frozen model keeps a name, a category or a weight only if this many events stand behind it.
-LEAST_SUPPORT = 5
-# It rounds thresholds that are whole numbers from this size on, to this many bits of their spread.
-SHORTEST_IDENTIFIER = 1e6
-IDENTIFIER_BITS = 12
+# Frozen models
+LEAST_SUPPORT = 5  # events behind any name, category or centroid that one keeps
+BLURRED_BITS = 6  # of a threshold or a moment that could give away one event's value
+FULL_FIT = Settings("logistic", 100, 6, 0.15, max_bins=64, max_features=0.6, max_samples=8192)
+ROWS_PER_FULL_ROUND = 4  # so that freezing a young model is quick
+FULL_FIT_SHARES = (0.2, 0.7)  # of the answer: when only the recent past counts, and when all does

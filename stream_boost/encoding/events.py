@@ -125,11 +125,11 @@ class EventWriter:
         )
 
 
-def sparse_rows(events: Iterable[Event], vocabulary: Vocabulary) -> Rows:
-    """Register and encode events whose keys differ, at a cost of the features that each has."""
+def sparse_rows(events: Iterable[Event], vocabulary: Vocabulary, add: bool = True) -> Rows:
+    """Encode events whose keys differ, at a cost of the features that each has."""
     writer, columns, values = EventWriter(vocabulary), [np.zeros(0, np.uint32)], [np.zeros(0)]
     for x in events:
-        if news := writer.write(x):
+        if (news := writer.write(x)) and add:
             vocabulary.add(news)
             writer.write(x)
         size = writer.row.spans[0, 2]

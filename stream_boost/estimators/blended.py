@@ -8,7 +8,9 @@ from stream_boost.core.random import derive_seed
 from stream_boost.core.stream.committee import Committee
 from stream_boost.core.stream.linear import Linear
 from stream_boost.core.stream.member import Member
+from stream_boost.core.stream.neighbours import Neighbours
 from stream_boost.core.stream.online import OnlineBoosting
+from stream_boost.core.stream.runs import Runs
 from stream_boost.core.stream.window import Window
 from stream_boost.estimators import parameters
 from stream_boost.estimators.stream import StreamClassifier
@@ -17,7 +19,7 @@ _SIZES = tuple(plan.size for plan in tuning.WINDOWS)
 
 
 class StreamBoostClassifier(StreamClassifier):
-    """Three windows over one buffer, online boosting and a linear model, in a learned blend.
+    """Three boosted windows, online boosting, a linear model and neighbours, in a learned blend.
 
     Parameters
     ----------
@@ -28,6 +30,8 @@ class StreamBoostClassifier(StreamClassifier):
         Members of the online booster; 0 leaves it out.
     linear
         Whether a logistic regression joins the blend.
+    neighbours
+        Whether the nearest of the recent events do. They need a window.
     class_weight
         None, "balanced", or a weight by label.
     nominal_attributes
@@ -51,12 +55,13 @@ class StreamBoostClassifier(StreamClassifier):
         window_sizes: tuple[int | None, ...] = _SIZES,
         n_models: int = 10,
         linear: bool = True,
+        neighbours: bool = True,
         class_weight: str | dict[Any, float] | None = None,
         nominal_attributes: Collection[Hashable] | None = None,
         seed: int | None = 0,
     ) -> None:
         self.window_sizes, self.n_models = window_sizes, n_models
-        self.linear, self.seed = linear, seed
+        self.linear, self.neighbours, self.seed = linear, neighbours, seed
         if not isinstance(window_sizes, Collection) or len(window_sizes) != len(tuning.WINDOWS):
             raise ValueError(
                 f"window_sizes must be three sizes (short, middle, long), "
@@ -73,15 +78,21 @@ class StreamBoostClassifier(StreamClassifier):
             )
             if size is not None
         ]
+        memory = max((plan.size for plan in windows), default=0)
         members: list[Member] = [Window.start(plan) for plan in windows]
+        # The short window and the online trees follow the moment; they count as slow only alone.
+        slow = members[next(iter(self.window_sizes)) is not None :] or members[:]
         fewest = 0 if windows else 1
         if n_trees := parameters.whole("n_models", self.n_models, fewest, plans.MAX_ONLINE_MODELS):
             members.append(OnlineBoosting.start(n_trees, True, root))
+        others: list[Member] = []
         if parameters.one_of("linear", self.linear, (True, False)):
-            members.append(Linear.start())
-        memory = max((plan.size for plan in windows), default=0)
+            others.append(Linear.start())
+        if parameters.one_of("neighbours", self.neighbours, (True, False)) and windows:
+            others.append(Neighbours.start(memory))
+        slow, members = [*(slow or members), *others], [*members, *others, Runs.start()]
         seed = derive_seed(root, len(tuning.WINDOWS) + 1)
-        return Committee.start(members, True, self._is_balanced, memory, seed)
+        return Committee.start(members, slow, self._is_balanced, memory, seed)
 
 
 def _resized(plan: plans.WindowPlan, size: Any, seed: int) -> plans.WindowPlan:

@@ -1,24 +1,37 @@
 """Events and tables in, probabilities out: the encoding joined to a committee that learns."""
 
 import math
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from stream_boost.core import tuning
 from stream_boost.core.rows import InUse, Rows
-from stream_boost.core.stream.chunk import LEARN, SCORE, Chunk, over, run_steps
+from stream_boost.core.stream.chunk import (
+    ANSWERS_LAST,
+    AT_ONCE,
+    LEARN,
+    SCORE,
+    Chunk,
+    over,
+    run_steps,
+)
 from stream_boost.core.stream.committee import BoundSteps, Committee
 from stream_boost.core.stream.statistics import Statistics
-from stream_boost.encoding.events import Event, EventWriter
+from stream_boost.core.stream.waiting import STREAK, UNKEPT
+from stream_boost.encoding.events import Event, EventWriter, read_event, sparse_rows
+from stream_boost.encoding.labels import MAX_CLASSES
 from stream_boost.encoding.tables import Table
 from stream_boost.encoding.vocabulary import SWEEP_EVERY, News, Vocabulary
 from stream_boost.estimators.classes import Classes
+from stream_boost.estimators.held import Held, HeldEvent, learning_order
 from stream_boost.estimators.locks import Locks
 from stream_boost.estimators.scorer import Scorer
 
-_LONGEST_RUN = 256  # events learned before other threads get a turn
+_LONGEST_RUN = 256  # events learned before other threads get a turn,
+_LONGEST_RUN_VALUES = 32_768  # or fewer, if they have more values than this
 
 
 class Targets(NamedTuple):
@@ -27,7 +40,8 @@ class Targets(NamedTuple):
     labels: list[Any]
     weights: np.ndarray
     times: np.ndarray
-    listed: Collection[Any]  # labels that must still be listed afterwards
+    # If each row is a prediction too: all its labels and the model's, which must all stay listed.
+    listed: Collection[Any]
 
 
 class Scores(NamedTuple):
@@ -55,19 +69,17 @@ class _Workspace:
             chunk, steps = committee.scorer.chunk(row), None
         self.chunk: Chunk = chunk
         self.steps: BoundSteps = committee.bind(chunk, steps)
-        score, learn, _ = self.steps
-        self.score, self.learn = over(score, 0, 1, SCORE), over(learn, 0, 1, LEARN)
-        self.score_and_learn = over(learn, 0, 1, SCORE | LEARN)
+        score, remember, learn, _ = self.steps
+        self.score, self.remember = over(score, 0, 1, SCORE), over(remember, 0, 1)
+        self.learn_other = over(learn, 0, 1, SCORE | LEARN)
+        self.learn_last = over(learn, 0, 1, SCORE | LEARN | AT_ONCE | ANSWERS_LAST)
+        self.learn_scored = over(learn, 0, 1, LEARN | AT_ONCE | ANSWERS_LAST)
         self.blended = chunk.blended[0]
         # A number goes in or out through these in half the time that numpy takes.
-        cells: list[Any] = [
-            each.data for each in (chunk.labels, chunk.weights, chunk.times, chunk.delays)
-        ]
-        self.label, self.weight, self.time, self.delay = cells
+        cells: list[Any] = [each.data for each in (chunk.labels, chunk.weights, chunk.times)]
+        self.label, self.weight, self.time = cells
         self.n_events = committee.statistics.n_events.data
-        # The event whose scoring the steps still hold, and a copy to tell if it has been changed.
-        self.scored: Event | None = None
-        self.scored_copy: Event = {}
+        self.scored: Event | None = None  # the event whose scoring the steps still hold
 
 
 class Engine:
@@ -88,6 +100,8 @@ class Engine:
         # Told whether each event was missed; answers with the rows to keep if the stream drifted.
         self.watcher: Callable[[bool], int | None] | None = None
         committee.load_kernels()
+        self.held: Held | None = None
+        self._last_predicted: Event | None = None  # a copy, until anything is learned
         self._class_weights = class_weights
         self._state = _State(classes, EventWriter(vocabulary), committee)
         self._work = _Workspace(committee, self._state.writer.row, None)
@@ -105,50 +119,104 @@ class Engine:
         classes, writer, committee = self._state
         return Scorer(classes, writer.vocabulary, committee.scorer)
 
+    @property
+    def n_events(self) -> int:
+        """With those that are held."""
+        held = self.held
+        return held.first + len(held.events) if held else self.committee.n_events
+
     def describe(self) -> dict[str, Any]:
         return self.committee.describe(self._state.classes.active)
 
     def score(self, x: Event) -> tuple[Classes, list[float]]:
         """The probability of each active class."""
+        if self.held:
+            self.settle()
         classes, writer, committee = self._state
-        work = self._work
-        work.scored = None
+        work, last = self._work, self._last_predicted
+        work.scored = self._last_predicted = None
         news = writer.write(x)
         if work.committee is not committee or work.row is not writer.row:
             work = self._rebind()
-        if not classes.active:
-            return classes, []
-        run_steps(work.score)
-        if not news and type(x) is dict:
-            work.scored_copy = x.copy()
-            work.scored = x
+        if classes.active:
+            run_steps(work.score)
+            if run_steps(work.remember):
+                self._remember(work.chunk, 0, 1)
+        else:
+            self._count_unkept(not _is_same(x, last))
+        if type(x) is dict:
+            self._last_predicted, work.scored = x.copy(), None if news else x
         return classes, work.blended.tolist()
 
-    def serve(self, x: Event) -> tuple[dict[Any, float], bytes]:
-        """The probabilities by label, and the members' opinions with when they gave them."""
-        classes, probabilities = self.score(x)
-        now = self.committee.n_events.to_bytes(8, "little")
-        return classes.by_label(probabilities), self._work.chunk.opinions.tobytes() + now
+    def score_table(self, table: Table) -> np.ndarray:
+        self._last_predicted = None
+        if not self._state.classes.active:
+            self._count_unkept(table.n_rows)
+        return self.scorer.score_table(
+            table, lambda chunk: self._remember(chunk, 0, len(chunk.labels))
+        )
 
     def learn(
-        self,
-        x: Event,
-        y: Any,
-        weight: float,
-        time: float,
-        served: bytes | None,
-        listed: Collection[Any] = (),
+        self, x: Event, y: Any, weight: float, time: float, listed: Collection[Any] = ()
     ) -> None:
         """Bad input raises before anything changes."""
+        waiting = self._state.committee.waiting
+        if self.held or (waiting and waiting.counters[STREAK] >= tuning.HELD_AFTER):
+            self.hold(x, y, weight, time)
+        else:
+            self._learn(x, y, weight, time, listed)
+
+    def hold(self, x: Event, y: Any, weight: float, time: float) -> None:
+        """Keep back a label that may be one of many in the order of their classes."""
+        classes, writer, committee = self._state
+        held = self.held or Held(committee.n_events, [], classes.known.copy())
+        event = HeldEvent(read_event(x, writer.vocabulary.nominal), y, weight, time)
+        held.labels.find(y)
+        is_crowded = y not in classes.codes and len(held.labels.classes) >= MAX_CLASSES
+        if is_crowded or len(held.events) >= tuning.MOST_WAITING:
+            self.settle()
+            self._learn(*event)
+        elif weight:
+            held.events.append(event._replace(y=held.labels.classes[held.labels.add(y)]))
+            self.held = held
+
+    def settle(self) -> None:
+        """Learn what is held. Whatever reads the model calls this first."""
+        if self.held:
+            events = self.held.remaining(self.committee.n_events)
+            order = self.learning_order(
+                [event.x for event in events], [event.y for event in events]
+            )
+            events = events if order is None else [events[at] for at in order]
+            self.held = self.held._replace(first=self.committee.n_events, events=events)
+            for event in events:
+                self._learn(*event)
+            self.held = None
+
+    def learning_order(self, batch: Table | Sequence[Event], y: list[Any]) -> np.ndarray | None:
+        """See `held.learning_order`."""
+        _, writer, committee = self._state
+        if not (waiting := committee.waiting) or waiting.is_empty:
+            return None
+
+        def find_places() -> tuple[np.ndarray, int]:
+            vocabulary = writer.vocabulary
+            if isinstance(batch, Table):
+                return waiting.places_of(batch.rows(vocabulary), committee.statistics)
+            return waiting.places_of(
+                sparse_rows(batch, vocabulary, add=False), committee.statistics
+            )
+
+        return learning_order(y, find_places)
+
+    def _learn(
+        self, x: Event, y: Any, weight: float, time: float, listed: Collection[Any] = ()
+    ) -> None:
         classes, writer, committee = self._state
         label, work = classes.find(y), self._work
-        try:
-            is_scored = x is work.scored and x == work.scored_copy
-        except (TypeError, ValueError):  # changed since, to a value that cannot be compared
-            is_scored = False
-        work.scored = None
+        is_last = _is_same(x, self._last_predicted)
+        is_scored, work.scored = is_last and x is work.scored, None
         news = () if is_scored else writer.write(x)
-        opinions, delay = self._read_served(served) if served else (None, -1.0)
         if not weight:
             return
         try:
@@ -160,14 +228,14 @@ class Engine:
             committee = self._state.committee
             if work.committee is not committee or work.row is not writer.row:
                 work, is_scored = self._rebind(), False
-            work.label[0], work.weight[0], work.time[0], work.delay[0] = label, weight, time, delay
-            if opinions is not None:  # of no use if a class has come since
-                work.chunk.served[0] = (
-                    opinions if opinions.size == work.chunk.served.size else np.nan
-                )
-            if run_steps(work.learn if is_scored else work.score_and_learn):
+            work.label[0], work.weight[0], work.time[0] = label, weight, time
+            steps = (
+                work.learn_scored if is_scored else work.learn_last if is_last else work.learn_other
+            )
+            if run_steps(steps):
                 self._use(committee.with_buffer_room(work.row))
-                return self.learn(x, y, weight, time, served)
+                return self._learn(x, y, weight, time)
+            self._last_predicted = None
             now, is_stale = work.n_events[0], work.time[0] > committee.stale_after
             if now >= committee.due or is_stale or not now % SWEEP_EVERY or self.watcher:
                 self._after_learning(work.chunk, 0)
@@ -195,11 +263,11 @@ class Engine:
             with locks.model:
                 label = targets.labels[start]
                 if targets.weights[start] and label not in self._state.classes.codes:
-                    row = self.scorer.score_table(table, slice(start, start + 1))
+                    row = self.scorer.score_table(table.take(np.array([start])))
                     before = Scores(start, self._state.classes.active, row)
                     self._add_class(label, targets.listed)
                 chunk = self._encode(table, targets, start)
-                runs = self._runs(chunk)
+                runs = self._runs(chunk, is_predicted=bool(targets.listed))
                 next(runs)  # so that nobody sees a class without its first event
             while True:
                 locks.let_others_in()
@@ -229,7 +297,7 @@ class Engine:
         chunk.times[learned] = targets.times[start + learned]
         return chunk
 
-    def _runs(self, chunk: Chunk) -> Iterator[bool]:
+    def _runs(self, chunk: Chunk, is_predicted: bool) -> Iterator[bool]:
         """Work through a chunk, and pause after each run of events.
 
         Members never look at each other, so each can run ahead until one has work due.
@@ -238,16 +306,21 @@ class Engine:
         steps = bound.bind(chunk)
         for end in (np.diff(is_learned, append=~is_learned[-1]).nonzero()[0] + 1).tolist():
             while start < end:
-                self._work.scored, committee = None, self._state.committee
+                self._last_predicted, committee = None, self._state.committee
                 if committee is not bound:
                     steps, bound = committee.bind(chunk, steps), committee
                 if not is_learned[start]:
-                    run_steps(over(steps.score if chunk.blended.size else [], start, end, SCORE))
+                    if is_predicted and chunk.blended.size:
+                        run_steps(over(steps.score, start, end, SCORE))
+                        if left_over := sum(step(start, end) for step in steps.remember):
+                            self._remember(chunk, end - left_over, end)
                     start = end
                     yield True
                     continue
                 stop = self._end_of_run(chunk, start, end)
-                if run_steps(over(steps.learn, start, stop, SCORE | LEARN)):
+                if run_steps(
+                    over(steps.learn, start, stop, SCORE | LEARN | AT_ONCE * is_predicted)
+                ):
                     self._use(committee.with_buffer_room(chunk.rows.take(slice(start, None))))
                     continue
                 self._after_learning(chunk, stop - 1)
@@ -256,7 +329,8 @@ class Engine:
 
     def _end_of_run(self, chunk: Chunk, start: int, end: int) -> int:
         committee = self._state.committee
-        length = 1 if self.watcher else min(_LONGEST_RUN, committee.due - committee.n_events)
+        longest = min(_LONGEST_RUN, _LONGEST_RUN_VALUES // (1 + int(chunk.rows.spans[start, 2])))
+        length = 1 if self.watcher else min(longest, committee.due - committee.n_events)
         stop = min(end, start + max(1, int(length)))
         if committee.stale_after == math.inf:
             return stop
@@ -287,7 +361,7 @@ class Engine:
     def _recover(self, latest: Rows) -> None:
         """After an exception, leave the model as the last event that it learned would have."""
         classes, writer, committee = self._state
-        seen = committee.statistics
+        seen, self._last_predicted = committee.statistics, None
         if classes.active and not seen.class_counts[-1]:
             classes = classes.without_newest()
             committee = committee.with_classes(np.arange(len(classes.active)))
@@ -319,11 +393,22 @@ class Engine:
         self._work = _Workspace(committee, writer.row, self._work)
         return self._work
 
-    def _read_served(self, served: bytes) -> tuple[np.ndarray, float]:
-        n_opinions = len(self.committee.blend.scorer.weights)
-        if isinstance(served, bytes) and (len(served) - 8) % (8 * n_opinions) == 0:
-            opinions = np.frombuffer(served[:-8]).reshape(n_opinions, -1)
-            delay = self.committee.n_events - int.from_bytes(served[-8:], "little")
-            if delay >= 0 and 0 <= opinions.min(initial=0) <= opinions.max(initial=0) <= 1:
-                return opinions, delay
-        raise ValueError("served must be what this model's serve_one returned")
+    def _remember(self, chunk: Chunk, start: int, stop: int) -> None:
+        """Keep the predictions for these events, for when their labels come."""
+        while waiting := self.committee.waiting:
+            remember, _ = waiting.bind(chunk, self.statistics)
+            if (start := stop - remember(start, stop)) == stop:
+                return
+            self._use(self.committee.with_waiting_room())
+
+    def _count_unkept(self, n_predictions: int) -> None:
+        """Before the first label no row can be read, so predictions can only be counted."""
+        if self.committee.waiting:
+            self.committee.waiting.counters[UNKEPT] += n_predictions
+
+
+def _is_same(x: Event, earlier: Event | None) -> bool:
+    try:
+        return type(x) is dict and x == earlier
+    except (TypeError, ValueError):  # it has a value that cannot be compared
+        return False

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import hashlib
 import threading
+import warnings
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
@@ -18,6 +19,7 @@ from stream_boost.core.stream.blend import BlendScorer
 from stream_boost.core.stream.chunk import over, run_steps
 from stream_boost.core.stream.committee import CommitteeScorer, StoredCommitteeScorer
 from stream_boost.core.stream.forest import ForestScorer
+from stream_boost.core.stream.pool import Pool
 from stream_boost.encoding.events import Event, EventWriter, sparse_rows
 from stream_boost.encoding.labels import Labels
 from stream_boost.encoding.tables import Table
@@ -84,6 +86,12 @@ class FrozenModel(Predictor):
 
     def freeze(self, min_events: int = tuning.LEAST_SUPPORT) -> Self:
         """Itself. It no longer knows how many events had each name."""
+        if self._version is not None and min_events > 1:
+            warnings.warn(
+                "this model was frozen by stream_boost 0.1.0, so it lists every category that it "
+                "saw; before handing it on, freeze the model that it came from again",
+                stacklevel=2,
+            )
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -130,18 +138,17 @@ def _values(record: Any) -> Iterator[bytes]:
     """A record's content, without the names and the number of the format that stores it."""
     if isinstance(record, np.ndarray):
         yield repr(record.shape).encode() + record.tobytes()
-    elif isinstance(record, tuple) or (
-        isinstance(record, list) and record and isinstance(record[0], tuple)
-    ):
+    elif isinstance(record, tuple | list):
+        yield b"%d:" % len(record)
         for value in record:
             yield from _values(value)
     else:
-        yield ascii(record).encode() + b","
+        yield ascii(record.item() if isinstance(record, np.generic) else record).encode() + b","
 
 
 def fit_scorer(ensemble: Ensemble, vocabulary: Vocabulary, labels: list[Any]) -> Scorer:
     """One batch fit, whose opinion is the answer."""
-    blend = BlendScorer.start(1, len(labels), stacked=False)
+    blend = BlendScorer.of_one_pool(Pool.start([0], len(labels)), stacked=False, floor=0.0)
     n_columns = vocabulary.sizes(len(labels)).columns
     committee = CommitteeScorer([ForestScorer(ensemble, 1)], blend, n_columns)
     return Scorer(Classes.of(labels), vocabulary, committee)

@@ -67,7 +67,7 @@ class OnlineAdaBoostClassifier(StreamClassifier):
         super().__init__(class_weight, nominal_attributes)
 
     def freeze(self, min_events: int = tuning.LEAST_SUPPORT) -> FrozenModel:
-        """A small copy that only predicts. It knows no name that fewer than `min_events` had."""
+        """A small model for when no more labels come. It knows no name that few events had."""
         if self.model is not None:
             raise TypeError(
                 "a model that boosts a river classifier (model=) cannot be frozen; "
@@ -84,7 +84,7 @@ class OnlineAdaBoostClassifier(StreamClassifier):
 
     def _new_committee(self) -> Committee:
         member = OnlineBoosting.start(*self._checked())
-        return Committee.start([member], member.adaptive, self._is_balanced, 0, 0)
+        return Committee.start([member], [member] * member.adaptive, self._is_balanced, 0, 0)
 
     # With `model=`, a RiverBooster takes the engine's place.
 

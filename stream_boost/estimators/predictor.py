@@ -26,6 +26,9 @@ class Predictor(Saveable):
         """The probability of each active class, by the quickest way."""
         raise NotImplementedError
 
+    def _score_table(self, scorer: Scorer, table: Table) -> np.ndarray:
+        return scorer.score_table(table)
+
     @property
     def classes(self) -> list[Any]:
         """The labels seen, in order of first appearance."""
@@ -50,7 +53,7 @@ class Predictor(Saveable):
             return dict(sorted(scorer.importances().items(), key=lambda item: -item[1]))
 
     def predict_proba_one(self, x: Event, t: Any = None, **_: Any) -> dict[Any, float]:
-        """The probability of each of `classes`. It changes nothing, and `t` has no effect."""
+        """The probability of each of `classes`. `t` has no effect."""
         classes, probabilities = self._score(x)
         return classes.by_label(probabilities)
 
@@ -119,7 +122,7 @@ class Predictor(Saveable):
         with self._scoring() as scorer:
             classes = scorer.classes
             if isinstance(batch, Table):
-                scores = scorer.score_table(batch)
+                scores = self._score_table(scorer, batch)
             else:
                 scores = np.array([self._score(x)[1] for x in batch])
         scores = scores.reshape(len(scores), len(classes.active))

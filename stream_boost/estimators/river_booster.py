@@ -42,6 +42,13 @@ class RiverBooster:
     def scorer(self) -> Self:
         return self
 
+    @property
+    def n_events(self) -> int:
+        return self.statistics.n_events.item()
+
+    def settle(self) -> None:
+        """It holds no label back."""
+
     def check(self, x: Event) -> None:
         if not self._is_pipeline:  # whose first step may well take text or lists
             read_event(x, frozenset())
@@ -56,16 +63,12 @@ class RiverBooster:
                     shares[codes[label]] += vote * share
         return self.classes, (shares / shares.sum()).tolist()
 
-    def serve(self, x: Event) -> tuple[dict[Any, float], bytes]:
-        return self.classes.by_label(self.score(x)[1]), b""
-
     def learn(
         self,
         x: Event,
         y: Any,
         weight: float,
         time: float,
-        served: bytes | None,
         listed: Collection[Any] = (),
     ) -> None:
         label = self.classes.find(y)

@@ -1,12 +1,13 @@
 """Events in, probabilities and explanations out, for a model as it stands."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from stream_boost.core.rows import InUse
+from stream_boost.core.stream.chunk import Chunk
 from stream_boost.core.stream.committee import CommitteeScorer
 from stream_boost.encoding.events import Event, EventWriter, read_event
 from stream_boost.encoding.tables import Table
@@ -55,14 +56,15 @@ class Scorer(NamedTuple):
     def check(self, x: Event) -> None:
         read_event(x, self.vocabulary.nominal)
 
-    def score_table(self, table: Table, part: slice = slice(None)) -> np.ndarray:
-        """With a column for each active class."""
-        start, stop, _ = part.indices(table.n_rows)
-        out = np.empty((stop - start, len(self.classes.active)))
-        for first in range(start, stop, _CHUNK_ROWS) if out.size else ():
-            last = min(first + _CHUNK_ROWS, stop)
-            chunk = self.committee.score(table.rows(self.vocabulary, slice(first, last)))
-            out[first - start : last - start] = chunk.blended
+    def score_table(self, table: Table, then: Callable[[Chunk], None] | None = None) -> np.ndarray:
+        """With a column for each active class. `then` is shown each chunk once it is scored."""
+        out = np.empty((table.n_rows, len(self.classes.active)))
+        for start in range(0, table.n_rows, _CHUNK_ROWS) if out.size else ():
+            part = slice(start, start + _CHUNK_ROWS)
+            chunk = self.committee.score(table.rows(self.vocabulary, part))
+            out[part] = chunk.blended
+            if then:
+                then(chunk)
         return out
 
     def explain(self, x: Event, label: Any) -> Explanation | None:
@@ -70,7 +72,10 @@ class Scorer(NamedTuple):
         writer.write(x)
         code = None if label is None else self.classes.find(label)
         if label is not None and code is None:
-            raise ValueError(f"label {label!r} is not one of the model's classes")
+            problem = (
+                "retired" if label in self.classes.known.codes else "not one of the model's classes"
+            )
+            raise ValueError(f"label {label!r} is {problem}")
         if len(labels) < 2:
             return None
         chunk = self.committee.score(writer.row)

@@ -1,6 +1,7 @@
 """What the three river models share: learning, reporting, freezing and saving."""
 
 import contextlib
+import copy
 import inspect
 import math
 import warnings
@@ -15,6 +16,7 @@ from stream_boost.core import tuning
 from stream_boost.core.records import Tree, from_tree, to_tree
 from stream_boost.core.rows import Sizes
 from stream_boost.core.stream.committee import Committee, StoredCommittee
+from stream_boost.core.stream.freezing import fits_afresh, for_no_more_labels
 from stream_boost.encoding.events import Event
 from stream_boost.encoding.labels import MAX_CLASSES, Labels
 from stream_boost.encoding.tables import Table
@@ -24,6 +26,7 @@ from stream_boost.estimators import parameters
 from stream_boost.estimators.classes import Classes, StoredClasses
 from stream_boost.estimators.engine import Engine, Scores, Targets
 from stream_boost.estimators.frozen import FrozenModel
+from stream_boost.estimators.held import HeldEvent
 from stream_boost.estimators.locks import Locks
 from stream_boost.estimators.predictor import Predictor
 from stream_boost.estimators.scorer import Scorer
@@ -38,6 +41,7 @@ class StoredStreamModel(NamedTuple):
     classes: StoredClasses
     vocabulary: StoredVocabulary
     committee: StoredCommittee
+    held: list[HeldEvent]
 
 
 class StreamClassifier(Predictor, base.Classifier):
@@ -67,14 +71,12 @@ class StreamClassifier(Predictor, base.Classifier):
     @property
     def n_events(self) -> int:
         """How many labels the model has learned."""
-        return self._engine.statistics.n_events.item()
+        return self._engine.n_events
 
-    def learn_one(
-        self, x: Event, y: Any, w: float = 1.0, t: Any = None, served: bytes | None = None
-    ) -> None:
-        """Learn one event, of weight `w`, that happened at time `t`.
+    def learn_one(self, x: Event, y: Any, w: float = 1.0, t: Any = None) -> None:
+        """Learn one event, of weight `w`, that happened at time `t`, whenever its label comes.
 
-        `served` is what `serve_one` gave for this event. Bad input raises, and changes nothing.
+        Bad input raises, and changes nothing.
         """
         if type(w) is not float or w != 1.0:
             w = parameters.weight(w)
@@ -82,20 +84,12 @@ class StreamClassifier(Predictor, base.Classifier):
         locks = self._locks
         with locks.model:
             if not (is_in_batch := locks.is_in_batch):
-                self._engine.learn(x, y, w, time, served)
+                self._engine.learn(x, y, w, time)
         if is_in_batch:
             with locks.batch, locks.model:
-                self._engine.learn(x, y, w, time, served)
+                self._engine.learn(x, y, w, time)
         if self._unmatched_weights:
             self._doubt_class_weights()
-
-    def serve_one(self, x: Event) -> tuple[dict[Any, float], bytes]:
-        """`predict_proba_one`, and the members' opinions, to hand to `learn_one` with the label.
-
-        When labels come late, the blend can then judge each member on what it really served.
-        """
-        with self._locks.model:
-            return self._engine.serve(x)
 
     def learn_many(self, X: Any, y: Any, w: Any = None, t: Any = None) -> None:
         """`learn_one` on each row of a frame or a list of dicts. If one is bad, none is learned."""
@@ -127,11 +121,13 @@ class StreamClassifier(Predictor, base.Classifier):
             }
 
     def freeze(self, min_events: int = tuning.LEAST_SUPPORT) -> FrozenModel:
-        """A small copy that only predicts. It knows no name that fewer than `min_events` had."""
-        with self._scoring() as scorer:
-            seen = self._engine.statistics
-            frozen = scorer.supported(seen.column_counts, seen.code_counts, min_events)
-            return FrozenModel(frozen, seen.clock.item() if seen.clock[0] > -math.inf else None)
+        """A small model for when no more labels come. It knows no name that few events had."""
+        least = parameters.whole("min_events", min_events, 1)
+        with self._locked():
+            if not (self._engine.held or fits_afresh(self._engine.committee)):
+                return _frozen(self._engine, least)
+            twin = copy.deepcopy(self)  # so that nobody waits for the work
+        return _frozen(twin._engine, least)
 
     def clone(self, new_params: Tree | None = None, include_attributes: bool = False) -> Self:
         clone = super().clone(new_params)
@@ -157,10 +153,16 @@ class StreamClassifier(Predictor, base.Classifier):
         self._engine: Engine = engine
 
     @contextlib.contextmanager
-    def _scoring(self) -> Iterator[Scorer]:
+    def _locked(self) -> Iterator[None]:
         self._locks.is_waiting = True
         with self._locks.model:
             self._locks.is_waiting = False
+            yield
+
+    @contextlib.contextmanager
+    def _scoring(self) -> Iterator[Scorer]:
+        with self._locked():
+            self._engine.settle()
             yield self._engine.scorer
 
     def _score(self, x: Event) -> tuple[Classes, list[float]]:
@@ -169,6 +171,9 @@ class StreamClassifier(Predictor, base.Classifier):
         with locks.model:
             locks.is_waiting = False
             return self._engine.score(x)
+
+    def _score_table(self, scorer: Scorer, table: Table) -> np.ndarray:
+        return self._engine.score_table(table)
 
     def _learn_many(
         self, X: Any, y: Any, w: Any, t: Any, wants_scores: bool
@@ -181,6 +186,7 @@ class StreamClassifier(Predictor, base.Classifier):
             try:
                 with locks.model:
                     locks.is_in_batch = True
+                    self._engine.settle()
                 scores = self._learn_batch(batch, Targets(y, weights, times, ()), wants_scores)
                 classes = self._engine.scorer.classes
             finally:
@@ -201,9 +207,12 @@ class StreamClassifier(Predictor, base.Classifier):
         # Only learning tells whether enough classes retire on the way to make room for all.
         backup = self._state() if len(labels) > MAX_CLASSES else None
         try:
-            if isinstance(batch, Table):
-                return self._engine.learn_table(batch, targets, self._locks)
-            return self._learn_each(batch, targets)
+            if not isinstance(batch, Table):
+                return self._learn_each(batch, targets)
+            if not wants_scores and (order := self._engine.learning_order(batch, y)) is not None:
+                labelled = [y[at] for at in order], targets.weights[order], targets.times[order]
+                batch, targets = batch.take(order), Targets(*labelled, ())
+            return self._engine.learn_table(batch, targets, self._locks)
         except ValueError:
             if backup:
                 self._restore(backup)
@@ -220,17 +229,18 @@ class StreamClassifier(Predictor, base.Classifier):
                 if targets.listed:  # the scores are wanted
                     classes, probabilities = engine.score(x)
                     scores.append(Scores(row, classes.active, np.array([probabilities])))
-                engine.learn(x, y, weight, time, None, targets.listed)
+                engine.learn(x, y, weight, time, targets.listed)
         return scores
 
     def _doubt_class_weights(self) -> None:
         labels = self._engine.scorer.classes.known.codes
-        if len(labels) > 1 and self.n_events >= _LABELS_BEFORE_DOUBT:
+        if len(labels) > 1 and self._engine.statistics.n_events[0] >= _LABELS_BEFORE_DOUBT:
             keys, self._unmatched_weights = self._unmatched_weights, []
             if unmatched := [key for key in keys if key not in labels]:
                 warnings.warn(
                     f"class_weight has {', '.join(map(repr, unmatched))}, which none of the first "
-                    f"{self.n_events:,} labels has been; they include {list(labels)[:10]!r}",
+                    f"{self.n_events:,} labels has been. Unless it is that rare, check it against "
+                    f"{list(labels)[:10]!r}",
                     stacklevel=3,
                 )
 
@@ -251,15 +261,22 @@ class StreamClassifier(Predictor, base.Classifier):
 
     def _state(self) -> Tree:
         """A copy of everything, which later learning cannot reach."""
-        with self._scoring() as (classes, vocabulary, _):
+        with self._locked():
+            (classes, vocabulary, _), committee = self._engine.scorer, self._engine.committee
             sizes = vocabulary.sizes(len(classes.active))
-            parts = classes.record(), vocabulary.record(), self._engine.committee.record(sizes)
-            return to_tree(StoredStreamModel(self._parameters(), sizes, *parts))
+            parts = classes.record(), vocabulary.record(), committee.record(sizes)
+            held = self._engine.held.remaining(committee.n_events) if self._engine.held else []
+            return to_tree(StoredStreamModel(self._parameters(), sizes, *parts, held))
 
     def _restore(self, state: Tree) -> None:
-        _, sizes, classes, vocabulary, committee = from_tree(StoredStreamModel, state)
+        _, sizes, classes, vocabulary, committee, held = from_tree(StoredStreamModel, state)
         parts = classes.restore(), vocabulary.restore(sizes), committee.restore()
-        self._use(Engine(*parts, self._class_weights))
+        engine = Engine(*parts, self._class_weights)
+        for x, y, weight, time in held:
+            engine.hold(
+                x, y, parameters.weight(weight), -math.inf if time < -1e308 else seconds("t", time)
+            )
+        self._use(engine)
 
     def _to_tree(self) -> Tree:
         for name, value in self._parameters().items():
@@ -280,3 +297,11 @@ class StreamClassifier(Predictor, base.Classifier):
         model = cls(**tree["parameters"])
         model._restore(tree)
         return model
+
+
+def _frozen(engine: Engine, least: int) -> FrozenModel:
+    engine.settle()
+    scorer = engine.scorer._replace(committee=for_no_more_labels(engine.committee, least))
+    seen = engine.statistics
+    scorer = scorer.supported(seen.column_counts, seen.code_counts, least)
+    return FrozenModel(scorer, seen.clock.item() if seen.clock[0] > -math.inf else None)

@@ -65,7 +65,7 @@ class WindowedAdaBoostClassifier(StreamClassifier):
         max_features: float = 0.6,
         max_samples: int | None = 4096,
         refresh_rates: Sequence[float] | None = tuning.REFRESH_RATES,
-        half_life: float | None = 0.5,
+        half_life: float | None = None,
         drift_detector: Any = None,
         class_weight: str | dict[Any, float] | None = None,
         nominal_attributes: Collection[Hashable] | None = None,
@@ -109,8 +109,10 @@ class WindowedAdaBoostClassifier(StreamClassifier):
             min(size, 2),
             self.max_age,
         )
-        stacked = bool(self.refresh_rates)
-        return Committee.start([Window.start(plan)], stacked, self._is_balanced, size, 0)
+        members = [Window.start(plan)]
+        return Committee.start(
+            members, members if self.refresh_rates else [], self._is_balanced, size, 0
+        )
 
     def _use(self, engine: Any) -> None:
         engine.watcher = None if self.drift_detector is None else self._watch

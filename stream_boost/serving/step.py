@@ -1,6 +1,5 @@
 """Score each event as it comes, and learn it when its label does."""
 
-import base64
 import numbers
 from collections.abc import Hashable, Sequence
 from itertools import compress
@@ -14,7 +13,6 @@ from stream_boost.serving.join import MAX_WAITING, LabelJoin, identifier
 
 Features = dict[Any, Any]
 Probabilities = dict[Any, float]
-Waiting = tuple[Features, bytes | None]  # an event, and the members' scores that it was served
 
 
 def plain(name: Hashable, value: Any) -> Any:
@@ -32,8 +30,7 @@ class ScoreThenLearn:
     """Serves a river classifier on a stream whose labels come at once, late, early or never.
 
     A bad or duplicate record raises ValueError or TypeError and changes nothing. Times are in
-    seconds. `max_waiting` and `max_wait` bound the `LabelJoin`. With `judge_as_served`, a blend
-    judges its members on the scores that they gave when the event came, not when its label did.
+    seconds. `max_waiting` and `max_wait` bound the `LabelJoin`.
     """
 
     def __init__(
@@ -42,14 +39,12 @@ class ScoreThenLearn:
         *,
         max_waiting: int = MAX_WAITING,
         max_wait: float | None = None,
-        judge_as_served: bool = False,
     ) -> None:
         self.model = model
-        self.join: LabelJoin[Waiting, Any] = LabelJoin(max_waiting, max_wait)
+        self.join: LabelJoin[Features, Any] = LabelJoin(max_waiting, max_wait)
         self.scored = 0
         self.learned = 0
-        self._native = hasattr(model, "serve_one")  # other river models take no time
-        self._judge_as_served = judge_as_served and self._native
+        self._native = hasattr(model, "check_label")  # other river models take no time
 
     def event(
         self, x: Features, label: Any = None, id: Any = None, time: float | None = None
@@ -67,10 +62,7 @@ class ScoreThenLearn:
             early_label = self.join.label_for(id, time)
 
         waits = id is not None and label is None
-        served = None
-        if waits and self._judge_as_served:
-            probabilities, served = self.model.serve_one(x)
-        elif self._native:
+        if self._native:
             probabilities = self.model.predict_proba_one(x, t=time)
         else:
             probabilities = self.model.predict_proba_one(x)
@@ -82,7 +74,7 @@ class ScoreThenLearn:
         elif waits:
             if early_label is not None:
                 self._learn_early_label(x, early_label, id, time)
-            self.join.add_event(id, (dict(x), served), time)
+            self.join.add_event(id, dict(x), time)
         self.scored += 1
         return probabilities
 
@@ -110,7 +102,7 @@ class ScoreThenLearn:
         id = identifier(id)
         waiting = self.join.event_for(id, time)
         if waiting is not None:
-            self._learn(waiting[0], label, time, served=waiting[1])
+            self._learn(waiting, label, time)
         elif self._native:
             self.model.check_label(label)
         self.join.add_label(id, label, time)
@@ -125,11 +117,9 @@ class ScoreThenLearn:
         self.join.load_state(state["join"], _unpack)
         self.scored, self.learned = state["scored"], state["learned"]
 
-    def _learn(
-        self, x: Features, label: Any, time: float | None, served: bytes | None = None
-    ) -> None:
+    def _learn(self, x: Features, label: Any, time: float | None) -> None:
         if self._native:
-            self.model.learn_one(x, label, t=time, served=served)
+            self.model.learn_one(x, label, t=time)
         else:
             self.model.learn_one(x, label)
         self.learned += 1
@@ -142,12 +132,9 @@ class ScoreThenLearn:
             self.join.drop_label(id)
 
 
-def _pack(waiting: Waiting) -> list[Any]:
-    x, served = waiting
-    features = {name: plain(name, value) for name, value in x.items()}
-    return [features, None if served is None else base64.b64encode(served).decode()]
+def _pack(x: Features) -> list[Any]:
+    return [{name: plain(name, value) for name, value in x.items()}]
 
 
-def _unpack(packed: list[Any]) -> Waiting:
-    features, served = packed
-    return features, None if served is None else base64.b64decode(served)
+def _unpack(packed: list[Any]) -> Features:
+    return packed[0]  # 0.1.0 stored the members' opinions after it

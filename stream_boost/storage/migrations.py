@@ -16,6 +16,7 @@ def migrate(kind: str, state: Tree, version: int, file: bytes) -> Tree:
     """Bring the state that `file` holds up to the current format."""
     if version < 2 and kind in ("blended", "windowed", "online"):
         state = _stream_model_2(state)
+        state["parameters"] |= {"neighbours": False} if kind == "blended" else {}
     elif version < 2 and kind == "frozen":
         state = _frozen_model_2(state) | {"version": hashlib.sha256(file).hexdigest()[:16]}
     elif version < 2 and kind == "batch":
@@ -41,21 +42,15 @@ def _stream_model_2(state: Tree) -> Tree:
         members.append(
             {"kind": "linear", "squared_gradients": squares, "scorer": _linear_2(linear)}
         )
-    memory = min(max((plan["size"] for plan in recipe["windows"]), default=2000), 2000)
     committee = {
         "members": members,
-        "blend": {
-            "scorer": _blend_2(old),
-            "covariance": old["blend"]["covariance"],
-            "wander": 3e-6,
-            "noise_evidence": old["blend"]["noise"][1:],
-            "noise_fading": 1 - 1 / memory,
-        },
+        "blend": _blend_2(old),
+        "waiting": _waiting_2(model["sizes"]["classes"]) if recipe["stacked"] else None,
         "buffer": old.get("buffer")
         and {**old["buffer"], "data": old["buffer"], "seed": recipe["seed"]},
     }
     committee["statistics"] = _statistics_2(state, model, committee)
-    return model | {"parameters": state["parameters"], "committee": committee}
+    return model | {"parameters": state["parameters"], "committee": committee, "held": []}
 
 
 def _frozen_model_2(state: Tree) -> Tree:
@@ -64,7 +59,7 @@ def _frozen_model_2(state: Tree) -> Tree:
     members = [_forest_2(plan, next(parts)) for plan in recipe["windows"]]
     members += [_online_scorer_2(recipe["online"], next(parts))] if recipe["online"] else []
     members += [_linear_2(next(parts))] if recipe["linear"] else []
-    committee = {"members": members, "blend": _blend_2(old)}
+    committee = {"members": members, "blend": _blend_scorer_2(old)}
     time = state["last_label_time"]
     return _encoding_2(state["engine"]) | {"committee": committee, "last_label_time": time}
 
@@ -103,9 +98,62 @@ def _encoding_2(engine: Tree) -> Tree:
     }
 
 
-def _blend_2(committee: Tree) -> Tree:
+def _pool_2(inputs: Any, weights: Any, offsets: np.ndarray, noise: float = 0.0) -> Tree:
+    arrays = np.array(inputs, np.int64), np.array(weights, float), offsets.copy(), np.array([noise])
+    return dict(zip(("inputs", "weights", "offsets", "noise"), arrays, strict=True))
+
+
+def _blend_scorer_2(committee: Tree) -> Tree:
     old, stacked = committee["blend"], bool(committee["recipe"]["stacked"])
-    return old | {"stacked": stacked, "floor": 1e-4 * stacked, "noise": old["noise"][:1]}
+    n_opinions, zeros = len(old["weights"]), np.zeros(len(old["offsets"]))
+    return {
+        "n_opinions": n_opinions,
+        "stacked": stacked,
+        "floor": 1e-4 * stacked,
+        "prompt": _pool_2(range(n_opinions), old["weights"], old["offsets"], old["noise"][0]),
+        "steady": _pool_2([], [], zeros),
+        "late": _pool_2([], [], zeros),
+        "residuals": zeros.copy(),
+        "class_counts": zeros.copy(),
+        "late_share": np.zeros(1),
+    }
+
+
+def _blend_2(committee: Tree) -> Tree:
+    """Its one pool becomes the prompt one, and the other two start afresh."""
+    old, recipe, scorer = committee["blend"], committee["recipe"], _blend_scorer_2(committee)
+    if scorer["stacked"]:
+        n_opinions, first = scorer["n_opinions"], 0
+        slow: list[int] = []
+        for plan in recipe["windows"]:
+            slow, first = [*slow, first + int(np.argmin(plan["rates"]))], first + len(plan["rates"])
+        slow = (slow[1:] or slow or [first + 1]) + [n_opinions - 1] * recipe["linear"]
+        scorer["steady"] = _pool_2(slow, np.ones(len(slow)) / len(slow), old["offsets"])
+        views = range(n_opinions + 1, n_opinions + 5)
+        scorer["late"] = _pool_2(views, [1 / 3] * 3 + [0], scorer["residuals"])
+    memory = min(max((plan["size"] for plan in recipe["windows"]), default=2000), 2000)
+    blend: Tree = {"scorer": scorer, "lateness": np.zeros(1, np.int64)}
+    for name, wander in (("prompt", 2e-5), ("steady", 6e-5), ("late", 2e-5)):
+        blend[name] = {
+            "covariance": np.eye(len(scorer[name]["inputs"])) * 0.05,
+            "wander": wander,
+            "noise_evidence": np.array([30.0]),
+            "noise_fading": 1 - 1 / memory,
+        }
+    blend["prompt"] |= {"covariance": old["covariance"], "noise_evidence": old["noise"][1:]}
+    return blend
+
+
+def _waiting_2(n_classes: int) -> Tree:
+    used = {
+        "sketches": np.zeros((16, 0), np.float32),
+        "views": np.zeros((0, 3, n_classes), np.float32),
+        "scored_at": np.zeros(0, np.int64),
+        "counters": np.array([0, 0, 8, 0, 0, 0]),
+        "last_sketch": np.zeros(16, np.float32),
+        "shift": np.zeros(16, np.float32),
+    }
+    return {"used": used, "room": 4}
 
 
 def _ensemble_2(old: Tree) -> Tree:
@@ -133,12 +181,18 @@ def _window_2(plan: Tree, forest: Tree, old: Tree, now: int) -> Tree:
     }
 
 
+def _tests_2(old: Tree) -> Tree:
+    return old | {"cell": 2 * old["column"]}
+
+
 def _online_scorer_2(plan: Tree, old: Tree) -> Tree:
     n_leaves, n_nodes = old["n_leaves"], 2 * old["n_leaves"] - 1
     right, wrong = old["tallies"].T + 1e-3 * plan["adaptive"]
     odds = right * max(old["counts"].shape[2] - 1, 1) / np.maximum(wrong, 1e-10 * right + 1e-305)
     return old | {
         "kind": "online",
+        "nodes": _tests_2(old["nodes"]),
+        "outcomes": np.zeros((0, 2)),
         "first_node": n_nodes.cumsum() - n_nodes,
         "first_leaf": n_leaves.cumsum() - n_leaves,
         "votes": np.log(np.maximum(odds, 1)),
@@ -151,6 +205,7 @@ def _online_2(plan: Tree, old: Tree) -> Tree:
     return old | {
         "kind": "online",
         "scorer": _online_scorer_2(plan, old),
+        "candidates": _tests_2(old["candidates"]),
         "restarts": old["counters"][2:],
         "seed": plan["seed"],
         "booster_draws": int(old["counters"][0]),

@@ -15,6 +15,10 @@ class Attribution(NamedTuple):
     columns: np.ndarray  # may repeat
     parts: np.ndarray
 
+    @staticmethod
+    def constant(value: float) -> "Attribution":
+        return Attribution(float(value), np.zeros(0, np.int64), np.zeros(0))
+
     @property
     def total(self) -> float:
         return self.baseline + float(self.parts.sum())

@@ -3,7 +3,7 @@
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,10 +11,14 @@ from stream_boost.core.rows import Rows
 
 # A member's task for each event. Without SCORE, it learns the event that the same step last scored.
 SCORE, LEARN = 1, 2
+# With LEARN: the label is known to have come at once; and its prediction was the last remembered.
+AT_ONCE, ANSWERS_LAST = 4, 8
+
+N_VIEWS = 3  # the blend's answers of which a prediction is remembered
 
 # A kernel bound to its arrays and to a chunk. A scorer's step takes (start, stop), and a learner's
 # (start, stop, task). One that returns True stops those after it.
-Step = Callable[..., bool | None]
+Step = Callable[..., Any]
 
 
 class Chunk(NamedTuple):
@@ -28,8 +32,12 @@ class Chunk(NamedTuple):
     times: np.ndarray  # in seconds, or -inf; learning raises each to the latest so far
     opinions: np.ndarray  # (events, opinions, classes): each member's probabilities
     blended: np.ndarray  # (events, classes)
-    delays: np.ndarray  # events learned since each was served; -1 if that is not known
-    served: np.ndarray  # like `opinions`, as they were then; NaN if they are of no use
+    views: np.ndarray  # (events, views, classes)
+    # Of the prediction that was made for each event before its label came:
+    places: np.ndarray  # where it was among those waiting, or -1
+    delays: np.ndarray  # the events learned since; 0 if there was none, and inf if that is unknown
+    maturity: np.ndarray  # the share of the model's events that it had learned by then
+    served: np.ndarray  # its views
 
     @staticmethod
     def around(rows: Rows, n_columns: int, n_opinions: int, n_classes: int) -> "Chunk":
@@ -43,8 +51,11 @@ class Chunk(NamedTuple):
             np.full(n_rows, -np.inf),
             np.empty((n_rows, n_opinions, n_classes)),
             np.empty((n_rows, n_classes)),
-            np.full(n_rows, -1.0),
-            np.empty((n_rows, n_opinions, n_classes)),
+            np.empty((n_rows, N_VIEWS, n_classes)),
+            np.empty(n_rows, np.int64),
+            np.zeros(n_rows),
+            np.empty(n_rows),
+            np.empty((n_rows, N_VIEWS, n_classes)),
         )
 
 

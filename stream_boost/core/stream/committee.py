@@ -19,11 +19,13 @@ from stream_boost.core.stream.member import (
     Member,
     MemberScorer,
     Renumbering,
+    Situation,
     StoredMember,
     StoredScorer,
     new_numbers,
 )
 from stream_boost.core.stream.statistics import Statistics
+from stream_boost.core.stream.waiting import StoredWaiting, Waiting
 
 _LOADED: set[tuple[type, ...]] = set()  # the sets of parts whose kernels have run
 
@@ -31,12 +33,16 @@ _LOADED: set[tuple[type, ...]] = set()  # the sets of parts whose kernels have r
 class CommitteeScorer(NamedTuple):
     """All that an answer depends on. Each caller brings its own chunk, so threads can share it."""
 
-    members: Sequence[MemberScorer]
+    members: Sequence[Any]  # each a `MemberScorer`; to be renumbered or stored, a `FrozenScorer`
     blend: BlendScorer
     n_columns: int
 
+    @property
+    def n_classes(self) -> int:
+        return len(self.blend.residuals)
+
     def chunk(self, rows: Rows) -> Chunk:
-        return Chunk.around(rows, self.n_columns, len(self.blend.weights), len(self.blend.offsets))
+        return Chunk.around(rows, self.n_columns, self.blend.n_opinions, self.n_classes)
 
     def placed(self) -> Iterator[tuple[MemberScorer, int]]:
         """Each member, with the place of its first opinion."""
@@ -66,7 +72,7 @@ class CommitteeScorer(NamedTuple):
             for member, first in self.placed()
             for attribution in member.explain(scored, first, label, rival, self.blend.floor)
         ]
-        return self.blend.explain(attributions, scored.blended[0], label, rival)
+        return self.blend.explain(attributions, scored, label, rival)
 
     def shares(self) -> list[float]:
         """Each member's part in the answer."""
@@ -76,7 +82,7 @@ class CommitteeScorer(NamedTuple):
     def importances(self) -> np.ndarray:
         """By column: the trees' importances, weighted by their part in the answer."""
         total = np.zeros(self.n_columns)
-        if len(self.blend.offsets):
+        if self.n_classes:
             for member, share in zip(self.members, self.shares(), strict=True):
                 total += share * member.importances(self.n_columns)
         return total / (total.sum() or 1.0)
@@ -103,8 +109,9 @@ class BoundSteps(NamedTuple):
     """A committee's steps on one chunk."""
 
     score: list[Step]
+    remember: list[Step]  # the predictions; its one step, if any, returns how many did not fit
     learn: list[Step]  # these stop, having changed nothing, if the buffer has no room
-    by_part: dict[int, tuple[Any, Any]]  # by its `id`: each part, and what binding it gave
+    by_part: dict[tuple[int, ...], Any]  # by their `id`s: each part, its arguments and its steps
 
 
 @dataclass(eq=False)
@@ -119,6 +126,7 @@ class Committee:
     blend: Blend
     statistics: Statistics
     buffer: Buffer | None
+    waiting: Waiting | None  # only a blend that learns has any use for them
     scorer: CommitteeScorer = field(init=False)  # on the same arrays
     due: float = field(init=False)  # the number of events at which `maintained` next has work
     stale_after: float = field(init=False)  # and the time after which it has
@@ -130,13 +138,21 @@ class Committee:
 
     @staticmethod
     def start(
-        members: Sequence[Member], stacked: bool, balanced: bool, memory: int, seed: int
+        members: Sequence[Member], slow: Sequence[Member], balanced: bool, memory: int, seed: int
     ) -> "Committee":
-        """`memory` is the most rows that any member keeps; with 0 there is no buffer."""
-        n_opinions = sum(member.scorer.n_opinions for member in members)
-        blend = Blend.start(n_opinions, stacked, memory or MAX_WINDOW)
-        buffer = Buffer.empty(seed) if memory else None
-        return Committee(tuple(members), blend, Statistics.start(balanced), buffer)
+        """`slow` are the members to rely on when labels are late; with none, the blend is off.
+
+        `memory` is the most rows that any member keeps; with 0 there is no buffer.
+        """
+        firsts = np.cumsum([0, *(member.scorer.n_opinions for member in members)]).tolist()
+        opinions = [
+            first + member.slow_opinion
+            for member, first in zip(members, firsts, strict=False)
+            if member in slow and member.slow_opinion is not None
+        ]
+        blend = Blend.start(firsts[-1], opinions, memory or MAX_WINDOW)
+        buffer, waiting = Buffer.empty(seed) if memory else None, Waiting.start() if slow else None
+        return Committee(tuple(members), blend, Statistics.start(balanced), buffer, waiting)
 
     @property
     def n_events(self) -> int:
@@ -152,38 +168,55 @@ class Committee:
         known, by_part = earlier.by_part if earlier else {}, {}
 
         def bound(part: Any, *arguments: Any) -> Any:
-            by_part[id(part)] = known.get(id(part)) or (part, part.bind(chunk, *arguments))
-            return by_part[id(part)][1]
+            key = (id(part), *map(id, arguments))
+            by_part[key] = known.get(key) or (part, arguments, part.bind(chunk, *arguments))
+            return by_part[key][-1]
 
         places = zip(self.members, self.scorer.placed(), strict=True)
         score = [*(bound(member, first) for member, (_, first) in places), bound(self.blend)]
-        learn = [bound(self.statistics), *score]
+        remember, learn = [], [bound(self.statistics), *score]
+        if self.waiting:
+            remembering, claim = bound(self.waiting, self.statistics)
+            remember, learn = [remembering], [claim, *learn]
         if self.buffer:
             stop_if_full, append = bound(self.buffer, self.statistics.n_events)
             learn = [stop_if_full, *learn, append]
-        return BoundSteps(score, learn, by_part)
+        return BoundSteps(score, remember, learn, by_part)
 
     def load_kernels(self) -> None:
         """Compile, or load from the disk cache, now rather than in mid-stream."""
-        kinds = tuple(map(type, [*self.members, self.buffer]))
+        kinds = tuple(map(type, [*self.members, self.buffer, self.waiting]))
         for member in self.members:
             member.load_kernels()
         if kinds not in _LOADED:
             nothing = Rows.empty(0, 0, 0)
-            run_steps(over(self.bind(self.scorer.chunk(nothing)).learn, 0, 0, LEARN))
+            steps = replace(self, waiting=self.waiting and Waiting.start()).bind(
+                self.scorer.chunk(nothing)
+            )
+            run_steps([*over(steps.learn, 0, 0, LEARN), *over(steps.remember, 0, 0)])
             self.scorer.load_kernels()
-            self._buffer.with_room(self._rows_needed(), nothing)
+            self._buffer.with_room(self.rows_needed(), nothing)
             count_uses(nothing, self.room)
             _LOADED.add(kinds)
 
     def with_classes(self, sources: np.ndarray, new_weight: float = 1.0) -> "Committee":
         """With these of its classes and with `NEW` ones, whose class weight is `new_weight`."""
-        members, buffer = [member.with_classes(sources) for member in self.members], self.buffer
-        statistics = self.statistics.with_classes(sources, new_weight)
-        if buffer and statistics.class_counts.sum() < self.statistics.class_counts.sum():
-            buffer = buffer.relabelled(new_numbers(sources, buffer.data.labels[: buffer.n_rows]))
-            members = [member.after_rows_removed() for member in members]
-        return Committee(tuple(members), self.blend.with_classes(sources), statistics, buffer)
+        committee = Committee(
+            tuple(member.with_classes(sources) for member in self.members),
+            self.blend.with_classes(sources),
+            self.statistics.with_classes(sources, new_weight),
+            self.buffer,
+            self.waiting and self.waiting.with_classes(sources),
+        )
+        if (
+            not self.buffer
+            or committee.statistics.class_counts.sum() == self.statistics.class_counts.sum()
+        ):
+            return committee
+        labels = new_numbers(sources, self.buffer.data.labels[: self.buffer.n_rows])
+        committee = replace(committee, buffer=self.buffer.relabelled(labels))
+        members = (member.after_rows_removed(committee.situation()) for member in committee.members)
+        return replace(committee, members=tuple(members))
 
     def with_room(self, n_columns: int, n_codes: int) -> "Committee":
         """Able to learn at least so many. It takes some more, so as not to copy for each."""
@@ -198,13 +231,28 @@ class Committee:
         return replace(self, members=members, statistics=self.statistics.resized(room))
 
     def with_buffer_room(self, incoming: Rows) -> "Committee":
-        return replace(self, buffer=self._buffer.with_room(self._rows_needed(), incoming))
+        return replace(self, buffer=self._buffer.with_room(self.rows_needed(), incoming))
+
+    def with_waiting_room(self) -> "Committee":
+        return replace(self, waiting=self.waiting and self.waiting.with_room())
+
+    def slow_opinions(self) -> list[tuple[Member, int]]:
+        """Each input of the steady pool: its member, and which of that member's opinions it is."""
+        owners = [(member, at) for member in self.members for at in range(member.scorer.n_opinions)]
+        return [owners[place] for place in self.blend.scorer.steady.inputs]
+
+    def situation(self) -> Situation:
+        def importances() -> np.ndarray:
+            by_member = [m.scorer.importances(room.columns) for m, _ in self.slow_opinions()]
+            return sum(by_member, np.zeros(room.columns))
+
+        room, clock = self.room, self.statistics.clock.item()
+        return Situation(self._buffer, self.n_events, clock, room, importances)
 
     def maintained(self) -> "Committee":
         """After the work that members do between events, such as a share of a refit."""
-        now, clock = self.n_events, self.statistics.clock.item()
-        buffer, room = self._buffer, self.room
-        members = tuple(member.maintained(buffer, now, clock, room) for member in self.members)
+        situation = self.situation()
+        members = tuple(member.maintained(situation) for member in self.members)
         if members != self.members:
             return replace(self, members=members)
         self._schedule()
@@ -220,7 +268,7 @@ class Committee:
 
         This committee loses what its members knew of those names, but it can be asked again.
         """
-        stored = count_uses(self._buffer.rows.take(self._rows_needed()), self.room)
+        stored = count_uses(self._buffer.rows.take(self.rows_needed()), self.room)
         last = count_uses(latest, self.room)
         in_use = InUse(*(a + b > 0 for a, b in zip(stored, last, strict=True)))
         for member in self.members:
@@ -244,7 +292,8 @@ class Committee:
             self.statistics.resized(sizes),
             [member.record(sizes) for member in self.members],
             self.blend,
-            self.buffer and self.buffer.record(self._rows_needed()),
+            self.buffer and self.buffer.record(self.rows_needed()),
+            self.waiting and self.waiting.record(),
         )
 
     @property
@@ -255,7 +304,8 @@ class Committee:
         self.stale_after = min(member.stale_after for member in self.members)
         self.due = min(member.due for member in self.members)
 
-    def _rows_needed(self) -> np.ndarray:
+    def rows_needed(self) -> np.ndarray:
+        """The positions of the rows that the buffer must keep."""
         buffer = self._buffer
         is_needed = np.zeros(buffer.n_rows, bool)
         for member in self.members:
@@ -268,6 +318,7 @@ class StoredCommittee(NamedTuple):
     members: list[StoredMember]
     blend: Blend
     buffer: StoredBuffer | None
+    waiting: StoredWaiting | None
 
     def restore(self) -> Committee:
         sizes, now = self.statistics.sizes, self.statistics.n_events.item()
@@ -276,14 +327,22 @@ class StoredCommittee(NamedTuple):
             not self.buffer or self.statistics.class_counts[self.buffer.data.labels].all(),
             "class_counts",
         )
-        members = tuple(member.restore(sizes, now) for member in self.members)
-        buffer = self.buffer and self.buffer.restore()
-        committee = Committee(members, self.blend, self.statistics, buffer)
+        buffer, waiting = (
+            self.buffer and self.buffer.restore(),
+            self.waiting and self.waiting.restore(now),
+        )
+        members = tuple(
+            each.restore(sizes, now, buffer or Buffer.empty(0)) for each in self.members
+        )
+        committee = Committee(members, self.blend, self.statistics, buffer, waiting)
         _checked(committee.scorer)
+        require(
+            all(m.slow_opinion == at for m, at in committee.slow_opinions()), "the slow opinions"
+        )
         return committee
 
 
 def _checked(scorer: CommitteeScorer) -> CommitteeScorer:
     n_opinions = sum(member.n_opinions for member in scorer.members)
-    require(0 < n_opinions == len(scorer.blend.weights), "the number of opinions")
+    require(0 < n_opinions == scorer.blend.n_opinions, "the number of opinions")
     return scorer

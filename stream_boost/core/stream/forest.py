@@ -4,6 +4,7 @@ No one rate of refresh suits every stream, so each leaf holds a copy of its scor
 The copies share one walk down the trees, and each gives the blend an opinion.
 """
 
+import math
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -27,6 +28,11 @@ from stream_boost.core.trees.forest import Forest, Walk, score_row
 from stream_boost.core.trees.projection import Projection
 
 
+def absent_score(n_rows: int) -> float:
+    """Of a class that a fit did not see: as if half a row had it."""
+    return math.log(0.5 / n_rows)
+
+
 class ForestScorer(NamedTuple):
     ensemble: Ensemble  # its scores are by copy, then by class
     n_opinions: int  # copies
@@ -37,15 +43,25 @@ class ForestScorer(NamedTuple):
         forest = fitted.forest._replace(base=base.ravel(), values=values.reshape(len(values), -1))
         return ForestScorer(fitted._replace(forest=forest), len(base))
 
+    @staticmethod
+    def of_fit(
+        fitted: Ensemble, classes: np.ndarray, n_rows: int, shape: tuple[int, int]
+    ) -> "ForestScorer":
+        """So many copies and classes, from a fit of so many rows that saw only these classes."""
+        base = np.full(shape, absent_score(n_rows))
+        values = np.zeros((len(fitted.forest.values), *shape))
+        base[:, classes], values[:, :, classes] = fitted.forest.base, fitted.forest.values[:, None]
+        return ForestScorer.of(fitted, base, values)
+
     def by_copy(self) -> tuple[np.ndarray, np.ndarray]:
         """The `base` and the `values` that `of` takes."""
         forest = self.ensemble.forest
         shape = (self.n_opinions, len(forest.base) // self.n_opinions)
         return forest.base.reshape(shape), forest.values.reshape(len(forest.values), *shape)
 
-    def with_classes(self, sources: np.ndarray, absent_score: float) -> "ForestScorer":
+    def with_classes(self, sources: np.ndarray, new_score: float) -> "ForestScorer":
         base, values = self.by_copy()
-        base = reindexed(base, 1, sources, absent_score)
+        base = reindexed(base, 1, sources, new_score)
         return ForestScorer.of(self.ensemble, base, reindexed(values, 2, sources))
 
     def bind(self, chunk: Chunk, first_opinion: int) -> Step:

@@ -16,6 +16,7 @@ from stream_boost.core.records import Array, Between, require, stored_as
 from stream_boost.core.rows import InUse, Rows, Sizes, entries, holds_categories
 from stream_boost.core.softmax import softmax
 from stream_boost.core.stream.attribution import Attribution, floored_log_odds
+from stream_boost.core.stream.buffer import Buffer
 from stream_boost.core.stream.chunk import LEARN, SCORE, Chunk, Step
 from stream_boost.core.stream.member import (
     NEW,
@@ -124,6 +125,18 @@ class Linear(Member):
         squares = reindexed(self.squared_gradients, 0, self.scorer.key_sources(kept))
         return Linear(self.scorer.renumbered(kept), squares)
 
+    def frozen_scorer(self, opinion: int, least: int) -> LinearScorer:
+        weights, moments = self.scorer.weights.copy(), self.scorer.moments.copy()
+        is_other = np.arange(_PACES) != opinion
+        weights[:, is_other] = moments[:, is_other] = 0
+        if least > 1:  # exact moments of a column that is mostly constant give away its exception
+            mean, variance = moments[..., _MEAN], moments[..., _VARIANCE]
+            unit = np.exp2(np.floor(np.log2(variance + 1e-250) / 2) - tuning.BLURRED_BITS)
+            deviation = np.round(np.sqrt(variance) / unit) * unit
+            mean[:] = np.where(variance > 0, np.round(mean / unit) * unit, mean)
+            variance[:] = deviation**2
+        return self.scorer._replace(weights=weights, moments=moments)
+
     def forget(self, in_use: InUse) -> None:
         keys = (~np.concatenate([in_use.columns, [True], in_use.codes])).nonzero()[0]
         self.scorer.weights[keys] = self.squared_gradients[keys] = 0
@@ -142,7 +155,7 @@ class StoredLinear(NamedTuple):
     squared_gradients: Annotated[np.ndarray, Array(float, "keys", _PACES, low=0)]
     scorer: LinearScorer
 
-    def restore(self, sizes: Sizes, now: int) -> Linear:
+    def restore(self, sizes: Sizes, now: int, buffer: Buffer) -> Linear:
         return Linear(self.scorer, self.squared_gradients)
 
 

@@ -6,6 +6,7 @@ needs for the first job alone is its scorer, and that is all that a frozen model
 
 import abc
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -66,14 +67,28 @@ class MemberScorer(Protocol):
     def importances(self, n_columns: int) -> np.ndarray:
         """By column; they sum to 1, or are all 0."""
 
-    def renumbered(self, kept: Renumbering) -> "MemberScorer":
+
+class FrozenScorer(MemberScorer, Protocol):
+    """A scorer that a frozen model can keep."""
+
+    def renumbered(self, kept: Renumbering) -> "FrozenScorer":
         """A copy with no trace of the columns and codes that are left out."""
 
     def record(self) -> "StoredScorer": ...
 
 
 class StoredScorer(Protocol):
-    def restore(self) -> MemberScorer: ...
+    def restore(self) -> FrozenScorer: ...
+
+
+class Situation(NamedTuple):
+    """What a member may need to know for its work between events."""
+
+    buffer: Buffer
+    now: int  # events learned
+    clock: float
+    room: Sizes
+    importances: Callable[[], np.ndarray]  # by column, in the slow members
 
 
 class Member(abc.ABC):
@@ -106,6 +121,15 @@ class Member(abc.ABC):
         """Any entry of its own in `report()`."""
         return {}
 
+    @property
+    def slow_opinion(self) -> int | None:
+        """The one of its opinions, if any, that the last few labels cannot tilt."""
+        return self.scorer.n_opinions - 1
+
+    def frozen_scorer(self, opinion: int, least: int) -> FrozenScorer:
+        """A scorer that ends with that opinion, and shows nothing of fewer than `least` events."""
+        raise NotImplementedError
+
     def load_kernels(self) -> None:  # noqa: B027
         """Run any kernels that it needs beside its steps, so that none compiles in mid-stream."""
 
@@ -123,15 +147,15 @@ class Member(abc.ABC):
         """The time after which `maintained` has work."""
         return math.inf
 
-    def maintained(self, buffer: Buffer, now: int, clock: float, room: Sizes) -> "Member":
-        """After the work that is due at `now` events. A second call for one `now` does nothing."""
+    def maintained(self, situation: Situation) -> "Member":
+        """After the work that is due. A second call for the same event does nothing."""
         return self
 
     def after_drift(self, first: int, now: int) -> "Member":
         """Told that the events before serial `first` belong to an older concept."""
         return self
 
-    def after_rows_removed(self) -> "Member":
+    def after_rows_removed(self, situation: Situation) -> "Member":
         """Told that rows which it needed have left the buffer, because their class was retired."""
         return self
 
@@ -147,4 +171,4 @@ class Member(abc.ABC):
 
 
 class StoredMember(Protocol):
-    def restore(self, sizes: Sizes, now: int) -> Member: ...
+    def restore(self, sizes: Sizes, now: int, buffer: Buffer) -> Member: ...

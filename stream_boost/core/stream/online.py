@@ -14,7 +14,7 @@ from stream_boost.core.rows import InUse, Sizes
 from stream_boost.core.softmax import likeliest
 from stream_boost.core.stream.buffer import Buffer
 from stream_boost.core.stream.chunk import LEARN, SCORE, Chunk, Step
-from stream_boost.core.stream.member import Member, StoredMember, reindexed
+from stream_boost.core.stream.member import Member, Situation, StoredMember, reindexed
 from stream_boost.core.stream.online_scorer import OnlineScorer, Scratch, count_votes
 from stream_boost.core.stream.online_trees import (
     QUICK,
@@ -28,6 +28,7 @@ from stream_boost.core.stream.online_trees import (
     learn,
     restart,
     tested_codes,
+    track_outcomes,
 )
 from stream_boost.core.stream.oza import Booster, judge, repeats, vote
 
@@ -44,6 +45,7 @@ class OnlineBoosting(Member):
     booster: Booster
     trees: Trees
     restarts: np.ndarray  # whose turn it is, and the events since the last
+    outcomes: np.ndarray  # by code: how many labels a category has had, and their recent mean
     leaf_prior: float
     scorer: OnlineScorer = field(init=False)  # on the same arrays
 
@@ -56,6 +58,7 @@ class OnlineBoosting(Member):
             self.trees.nodes.reshape(-1),
             self.trees.counts.reshape(n_trees * room, *by_leaf),
             np.array(self.booster.votes(by_leaf[1])),
+            self.outcomes,
             self.adaptive,
             self.leaf_prior,
         )
@@ -64,7 +67,8 @@ class OnlineBoosting(Member):
     def start(n_trees: int, adaptive: bool, seed: int) -> "OnlineBoosting":
         trees = Trees.empty(n_trees, _FIRST_LEAVES, 0, adaptive, seed ^ 1)  # a sequence of its own
         booster = Booster.start(n_trees, adaptive, seed)
-        return OnlineBoosting(adaptive, booster, trees, np.zeros(2, np.int64), tuning.LEAF_PRIOR)
+        restarts, outcomes = np.zeros(2, np.int64), np.zeros((0, 2))
+        return OnlineBoosting(adaptive, booster, trees, restarts, outcomes, tuning.LEAF_PRIOR)
 
     @property
     def name(self) -> str:
@@ -83,15 +87,25 @@ class OnlineBoosting(Member):
         room = self.trees.room
         return (room - 2) * _EVENTS_A_SPLIT if room < tuning.ONLINE_LEAVES else math.inf
 
-    def maintained(self, buffer: Buffer, now: int, clock: float, room: Sizes) -> "OnlineBoosting":
+    def maintained(self, situation: Situation) -> "OnlineBoosting":
+        now, room = situation.now, situation.room
         return self._regrown(_room_for(now), np.arange(room.classes)) if now >= self.due else self
 
     def mark(self, in_use: InUse) -> None:
         trees = self.trees
         splits = trees.nodes[trees.nodes_in_use() & (trees.nodes["left"] > 0)]
         for tests in (splits, trees.candidates[trees.candidates_in_use()]):
-            in_use.columns[tests["column"]] = True
+            in_use.columns[tests["cell"] // 2] = True
             in_use.codes[tests["low"][tested_codes(tests)].astype(np.int64)] = True
+
+    def with_room(self, room: Sizes) -> "OnlineBoosting":
+        return replace(self, outcomes=_with_codes(self.outcomes, room.codes))
+
+    def forget(self, in_use: InUse) -> None:
+        self.outcomes[~in_use.codes] = 0
+
+    def frozen_scorer(self, opinion: int, least: int) -> OnlineScorer:
+        return self.scorer.blurred() if least > 1 else self.scorer
 
     def describe(self, share: float, classes: list[Any]) -> dict[str, Any]:
         return self.booster.describe(share, len(classes))
@@ -100,7 +114,7 @@ class OnlineBoosting(Member):
         trees, booster = self.trees, self.booster
         return StoredOnline(
             booster.tallies,
-            self.scorer.record(),
+            self.scorer.record()._replace(outcomes=self.outcomes[: sizes.codes]),
             trees.seen[trees.leaves_in_use()],
             trees.candidates[trees.candidates_in_use()],
             trees.passed[trees.leaves_on_trial()],
@@ -136,7 +150,7 @@ class StoredOnline(NamedTuple):
     booster_draws: Count
     tree_draws: Count
 
-    def restore(self, sizes: Sizes, now: int) -> OnlineBoosting:
+    def restore(self, sizes: Sizes, now: int, buffer: Buffer) -> OnlineBoosting:
         scorer, n_trees = self.scorer, len(self.tallies)
         check_tests(self.candidates, sizes)
         require(sizes.columns or not (len(self.candidates) or scorer.nodes["left"].any()), "tests")
@@ -150,7 +164,14 @@ class StoredOnline(NamedTuple):
         trees.seen[trees.leaves_in_use()] = self.seen
         trees.candidates[trees.candidates_in_use()] = self.candidates
         trees.passed[trees.leaves_on_trial()] = self.passed
-        return OnlineBoosting(scorer.soft, booster, trees, self.restarts, scorer.leaf_prior)
+        outcomes = _with_codes(scorer.outcomes, sizes.codes)
+        return OnlineBoosting(
+            scorer.soft, booster, trees, self.restarts, outcomes, scorer.leaf_prior
+        )
+
+
+def _with_codes(outcomes: np.ndarray, n_codes: int) -> np.ndarray:
+    return np.pad(outcomes, ((0, n_codes - len(outcomes)), (0, 0)))
 
 
 def _room_for(n_events: int) -> int:
@@ -169,11 +190,13 @@ class _Arrays(NamedTuple):
 def _run(online: _Arrays, scratch: Scratch, chunk: Chunk, start: int, stop: int, task: int) -> None:
     trees, restarts, reached = online.trees, online.restarts, scratch.reached
     for event in range(start, stop):
-        row = lay_out(chunk.rows, event, scratch.dense)
+        row = lay_out(chunk.rows, event, online.scorer.outcomes, scratch.dense)
         if task & SCORE:
             count_votes(online.scorer, row, reached, chunk.opinions[event, scratch.first_opinion :])
         if task & LEARN:
             _boost(online, reached, row, chunk.labels[event], chunk.influence[event])
+            if online.adaptive:
+                track_outcomes(row, chunk.labels[event], online.scorer.outcomes)
             # Full trees restart one at a time, so that the ensemble never forgets much at once.
             restarts[_WAITED] += 1
             if online.adaptive and restarts[_WAITED] > tuning.RESTART_WAIT:
@@ -197,6 +220,6 @@ def _boost(
             learn(trees, tree, reached[tree], row, label, times * influence)
         # The paper judges a member after it learns, when a forgetful leaf would always be right.
         if not online.adaptive:
-            named = likeliest(counts[nodes[find_node(nodes, row.by_column)].leaf, QUICK])
+            named = likeliest(counts[nodes[find_node(nodes, row.by_cell)].leaf, QUICK])
         weight = judge(booster, tree, named == label, weight, influence, counts.shape[2])
         online.scorer.votes[tree] = vote(booster, tree, counts.shape[2])

@@ -18,7 +18,7 @@ from stream_boost.core.stream.attribution import (
     weighted_sum,
 )
 from stream_boost.core.stream.chunk import Chunk, Step
-from stream_boost.core.stream.member import Renumbering, StoredScorer, new_numbers
+from stream_boost.core.stream.member import Renumbering, StoredScorer, new_numbers, reindexed
 from stream_boost.core.stream.online_trees import (
     BRANCH,
     MEMORIES,
@@ -45,6 +45,7 @@ class OnlineScorer(NamedTuple):
     nodes: Annotated[np.ndarray, Array(BRANCH, "nodes")]
     counts: Annotated[np.ndarray, Array(float, "leaves", MEMORIES, "classes", low=0)]
     votes: Annotated[np.ndarray, Array(float, "trees", low=0)]
+    outcomes: Annotated[np.ndarray, Array(float, "outcomes", 2, low=0)]  # by code, if it has any
     soft: bool  # whether a tree shares its vote by its leaf's counts, or names one class
     leaf_prior: Annotated[float, Between(gt=0, le=1e6)]
 
@@ -89,24 +90,43 @@ class OnlineScorer(NamedTuple):
     def renumbered(self, kept: Renumbering) -> "OnlineScorer":
         trees = self.record()
         nodes, layout, is_category = trees.nodes, trees._layout(), tested_codes(trees.nodes)
-        columns = new_numbers(kept.columns, nodes["column"])
+        columns = new_numbers(kept.columns, layout.columns)
         codes = new_numbers(kept.codes, nodes["low"][is_category].astype(np.int64))
         nodes["low"][is_category] = nodes["high"][is_category] = codes
 
         # Nothing passes a test of a column or a category that is left out.
         is_lost = (layout.left > 0) & ((columns < 0) | (is_category & (nodes["low"] < 0)))
-        nodes["column"] = np.where(is_lost | (layout.left == 0), 0, columns)
+        nodes["cell"] = np.where(is_lost | (layout.left == 0), 0, 2 * columns + nodes["cell"] % 2)
         nodes["low"][is_lost], nodes["high"][is_lost] = np.inf, -np.inf
         is_unreached = layout.below(layout.left[is_lost] + 1) & (layout.left == 0)
         trees.counts[trees._leaf_places()[is_unreached]] = 0
-        _blur_identifiers(nodes)
+        return trees._replace(outcomes=reindexed(self.outcomes, 0, kept.codes))
+
+    def blurred(self) -> "OnlineScorer":
+        """A threshold is one event's own value, so round any that could be an account number.
+
+        Each moves by a small part of the gap to the next threshold on its column.
+        """
+        trees = self.record()
+        nodes = trees.nodes
+        values = np.where(nodes["low"] > -np.inf, nodes["low"], nodes["high"])
+        is_whole = (abs(values) < 1e300) & (values == np.floor(values))
+        is_whole &= (nodes["left"] > 0) & (nodes["cell"] % 4 == 0)
+        for cell in np.unique(nodes["cell"][is_whole]):
+            own = is_whole & (nodes["cell"] == cell)
+            distinct, places = np.unique(values[own], return_inverse=True)
+            gaps = np.diff(distinct, prepend=-np.inf, append=np.inf)
+            nearest = np.minimum(gaps[:-1], gaps[1:])[places] if len(distinct) > 1 else 1.0
+            step = np.exp2(np.floor(np.log2(nearest)) - tuning.BLURRED_BITS)
+            nodes["low"][own] = np.floor(nodes["low"][own] / step) * step
+            nodes["high"][own] = np.ceil(nodes["high"][own] / step) * step
         return trees
 
     def record(self) -> "OnlineScorer":
         """A copy without gaps."""
         n_nodes = 2 * self.n_leaves - 1
         nodes = self.nodes.take(_ranges(self.first_node, n_nodes))
-        for test in ("low", "high", "column"):  # a leaf's is left over from an earlier tree
+        for test in ("low", "high", "cell"):  # a leaf's is left over from an earlier tree
             nodes[test][nodes["left"] == 0] = 0
         return self._replace(
             n_leaves=self.n_leaves.copy(),
@@ -144,7 +164,7 @@ class OnlineScorer(NamedTuple):
         left = self.nodes["left"]
         return Layout(
             np.where(left > 0, left + self._by_node(self.first_node), 0),
-            self.nodes["column"].astype(np.int64),
+            self.nodes["cell"].astype(np.int64) // 2,
             _sum_classes(self.counts[:, SLOW]).take(self._leaf_places()),
         )
 
@@ -166,20 +186,6 @@ def _sum_classes(values: np.ndarray) -> np.ndarray:
     return values @ np.ones(values.shape[1])  # far quicker than `sum` on a short axis
 
 
-def _blur_identifiers(nodes: np.ndarray) -> None:
-    """A threshold is one event's own value, so round those that could be account numbers."""
-    thresholds = np.where(nodes["low"] > -np.inf, nodes["low"], nodes["high"])
-    is_long = np.isfinite(thresholds) & (abs(thresholds) >= tuning.SHORTEST_IDENTIFIER)
-    is_long &= (thresholds == np.floor(thresholds)) & (nodes["column"] & 1 == 0)
-    for column in np.unique(nodes["column"][is_long]):
-        own = is_long & (nodes["column"] == column)
-        values = thresholds[own] / 2  # so that their spread cannot overflow
-        scale = np.minimum(abs(values), np.ptp(values) or np.inf)
-        step = np.exp2(np.floor(np.log2(scale)) + 1 - tuning.IDENTIFIER_BITS)
-        nodes["low"][own] = np.floor(nodes["low"][own] / step) * step
-        nodes["high"][own] = np.ceil(nodes["high"][own] / step) * step
-
-
 class Scratch(NamedTuple):
     dense: DenseRow
     reached: np.ndarray  # by tree: the node of the last event scored
@@ -191,7 +197,7 @@ def _score_events(
     trees: OnlineScorer, scratch: Scratch, chunk: Chunk, start: int, stop: int
 ) -> None:
     for event in range(start, stop):
-        row = lay_out(chunk.rows, event, scratch.dense)
+        row = lay_out(chunk.rows, event, trees.outcomes, scratch.dense)
         count_votes(trees, row, scratch.reached, chunk.opinions[event, scratch.first_opinion :])
         clear(row)
 
@@ -205,7 +211,7 @@ def count_votes(
         for label in range(n_classes):
             opinions[memory, label] = _ABSTAIN
     for tree in range(len(reached)):
-        reached[tree] = find_node(trees.nodes[trees.first_node[tree] :], row.by_column)
+        reached[tree] = find_node(trees.nodes[trees.first_node[tree] :], row.by_cell)
     for tree in range(len(reached)):
         leaf = trees.first_leaf[tree] + trees.nodes[trees.first_node[tree] + reached[tree]].leaf
         for memory in range(MEMORIES):

@@ -17,13 +17,14 @@ from stream_boost.core.rows import Rows, Sizes, entries, holds_categories
 
 # A value passes a test if low <= value <= high. That covers a threshold from either side, one
 # category, and being present at all; a missing value passes nothing.
-TEST = record(low=np.float64, high=np.float64, column=np.uint32)
+TEST = record(low=np.float64, high=np.float64, cell=np.uint32)
 # A row goes to node `left + 1` if it passes, and otherwise to `left`. At a leaf, `left` is 0.
-BRANCH = record(low=np.float64, high=np.float64, column=np.uint32, left=np.uint16, leaf=np.uint16)
+BRANCH = record(low=np.float64, high=np.float64, cell=np.uint32, left=np.uint16, leaf=np.uint16)
 
 
 MEMORIES = len(tuning.LEAF_FADINGS)
 QUICK, SLOW = 0, MEMORIES - 1
+COUNT, MEAN = range(2)  # of a category's labels
 
 
 class Trees(NamedTuple):
@@ -72,54 +73,76 @@ class Trees(NamedTuple):
 
 
 class DenseRow(NamedTuple):
-    """The event at hand, laid out so that a test finds its column at once."""
+    """The event at hand, laid out so that a test finds its value at once.
 
-    by_column: np.ndarray  # NaN where missing
-    present: np.ndarray  # its columns
+    A column has two cells. The first holds its value. For a category, the second holds its mean
+    label so far, so that one test can part hundreds of categories.
+    """
+
+    by_cell: np.ndarray  # NaN where missing
+    present: np.ndarray  # its cells
 
     @staticmethod
     def empty(n_columns: int) -> "DenseRow":
-        return DenseRow(np.full(n_columns or 1, np.nan), np.empty(n_columns, np.uint32))
+        return DenseRow(np.full(2 * n_columns or 1, np.nan), np.empty(2 * n_columns, np.uint32))
 
 
 @inner
-def lay_out(rows: Rows, row: int, dense: DenseRow) -> DenseRow:
+def lay_out(rows: Rows, row: int, outcomes: np.ndarray, dense: DenseRow) -> DenseRow:
     """Write a row into an empty `dense`, which `clear` empties again."""
     (columns, values), n_present = entries(rows, row), 0
     for at in range(len(columns)):
-        dense.by_column[columns[at]], dense.present[n_present] = values[at], columns[at]
-        n_present += values[at] == values[at]
-    return DenseRow(dense.by_column, dense.present[:n_present])
+        cell, value = 2 * columns[at], values[at]
+        dense.by_cell[cell], dense.present[n_present] = value, cell
+        n_present += value == value
+        if holds_categories(columns[at]) and value < len(outcomes) and outcomes[int(value), COUNT]:
+            dense.by_cell[cell + 1], dense.present[n_present] = outcomes[int(value), MEAN], cell + 1
+            n_present += 1
+    return DenseRow(dense.by_cell, dense.present[:n_present])
 
 
 @inner
 def clear(dense: DenseRow) -> None:
-    for column in dense.present:
-        dense.by_column[column] = np.nan
+    for cell in dense.present:
+        dense.by_cell[cell] = np.nan
+
+
+@inner
+def track_outcomes(row: DenseRow, label: int, outcomes: np.ndarray) -> None:
+    for cell in row.present:
+        if _holds_codes(cell) and row.by_cell[cell] < len(outcomes):
+            outcome = outcomes[int(row.by_cell[cell])]
+            outcome[COUNT] += outcome[COUNT] < tuning.CATEGORY_MEMORY
+            outcome[MEAN] += (label - outcome[MEAN]) / outcome[COUNT]
+
+
+@inner
+def _holds_codes(cell: Any) -> bool:
+    return cell & 3 == 2
 
 
 def tested_codes(tests: np.ndarray) -> np.ndarray:
     """Flags for the tests that ask for one category, whose code is their `low`."""
-    return (tests["column"] & 1 == 1) & (tests["low"] != -np.inf)
+    return (tests["cell"] & 3 == 2) & (tests["low"] != -np.inf)
 
 
 def check_tests(tests: np.ndarray, sizes: Sizes) -> None:
-    require((tests["column"] < max(sizes.columns, 1)).all(), "column")
+    require((tests["cell"] < max(2 * sizes.columns, 1)).all(), "cell")
     codes = tests["low"][tested_codes(tests)]
     require(((codes >= 0) & (codes < sizes.codes)).all(), "a category code")
 
 
 @inner
-def passes(test: Any, by_column: np.ndarray) -> bool:
-    value = by_column[test.column]
+def passes(test: Any, by_cell: np.ndarray) -> bool:
+    value = by_cell[test.cell]
     return (value >= test.low) & (value <= test.high)
 
 
 @inner
-def find_node(nodes: np.ndarray, by_column: np.ndarray) -> int:
+def find_node(nodes: np.ndarray, by_cell: np.ndarray) -> int:
     at = 0
     while nodes[at].left:
-        at = nodes[at].left + passes(nodes[at], by_column)
+        at = nodes[at].left + passes(nodes[at], by_cell)
     return at
 
 
@@ -132,10 +155,11 @@ def learn(trees: Trees, tree: int, node: int, event: DenseRow, label: int, weigh
         for other in range(counts.shape[2]):  # kept clear of the denormals, which are slow
             counts[leaf, memory, other] = counts[leaf, memory, other] * fading + 1e-30
         counts[leaf, memory, label] += weight
-    if n_leaves == len(counts) or len(event.present) == 0:
+    seen = trees.seen[tree, leaf]
+    # An empty event has no test to offer, but it does fail every test on trial.
+    if n_leaves == len(counts) or (len(event.present) == 0 and seen < tuning.DRAWING_EVENTS):
         return
 
-    seen = trees.seen[tree, leaf]
     trees.seen[tree, leaf] = seen + 1
     candidates, passed = trees.candidates[tree, leaf], trees.passed[tree, leaf]
     if seen == 0:
@@ -144,10 +168,10 @@ def learn(trees: Trees, tree: int, node: int, event: DenseRow, label: int, weigh
                 passed[other, at] = 0.0
     if seen < tuning.DRAWING_EVENTS:
         for at in range(seen, len(candidates), tuning.DRAWING_EVENTS):
-            column = _draw_column(trees.nodes, trees.n_leaves, event, trees.rng)
-            _draw_test(candidates[at], column, event.by_column[column], trees.rng)
+            cell = _draw_cell(trees.nodes, trees.n_leaves, event, trees.rng)
+            _draw_test(candidates[at], cell, event.by_cell[cell], trees.rng)
         return
-    _tally(candidates, passed[label], event.by_column, weight)
+    _tally(candidates, passed[label], event.by_cell, weight)
 
     tallied = seen + 1 - tuning.DRAWING_EVENTS
     if tallied % tuning.SPLIT_EVERY == 0:
@@ -162,29 +186,29 @@ def learn(trees: Trees, tree: int, node: int, event: DenseRow, label: int, weigh
 
 
 @inner
-def _draw_column(nodes: np.ndarray, n_leaves: np.ndarray, event: DenseRow, rng: np.ndarray) -> int:
+def _draw_cell(nodes: np.ndarray, n_leaves: np.ndarray, event: DenseRow, rng: np.ndarray) -> int:
     """One that the event has: any, or one that has proved useful in some tree."""
     if draw(rng) < tuning.GUIDED_DRAWS:
         tree = int(draw(rng) * len(nodes))
         node = nodes[tree, int(draw(rng) * (2 * n_leaves[tree] - 1))]
-        if node.left and event.by_column[node.column] == event.by_column[node.column]:
-            return node.column
+        if node.left and event.by_cell[node.cell] == event.by_cell[node.cell]:
+            return node.cell
     return event.present[int(draw(rng) * len(event.present))]
 
 
 @inner
-def _draw_test(test: Any, column: int, value: float, rng: np.ndarray) -> None:
-    test.column, test.low, test.high = column, value, value
+def _draw_test(test: Any, cell: int, value: float, rng: np.ndarray) -> None:
+    test.cell, test.low, test.high = cell, value, value
     if draw(rng) < tuning.PRESENCE_DRAWS:
         test.low, test.high = -np.inf, np.inf
-    elif not holds_categories(column):
+    elif not _holds_codes(cell):
         test.low, test.high = (value, np.inf) if draw(rng) < 0.5 else (-np.inf, value)
 
 
 @inner
-def _tally(tests: np.ndarray, passed: np.ndarray, by_column: np.ndarray, weight: float) -> None:
+def _tally(tests: np.ndarray, passed: np.ndarray, by_cell: np.ndarray, weight: float) -> None:
     for at in range(len(tests)):
-        passed[at] += weight * passes(tests[at], by_column)
+        passed[at] += weight * passes(tests[at], by_cell)
     passed[len(tests)] += weight
 
 
@@ -218,7 +242,7 @@ def _best_candidate(passed: np.ndarray) -> tuple[int, float]:
 @inner
 def _split(nodes: np.ndarray, node: int, new_leaf: int, test: Any) -> None:
     parent, left = nodes[node], 2 * new_leaf - 1
-    parent.low, parent.high, parent.column, parent.left = test.low, test.high, test.column, left
+    parent.low, parent.high, parent.cell, parent.left = test.low, test.high, test.cell, left
     nodes[left].left, nodes[left].leaf = 0, parent.leaf
     nodes[left + 1].left, nodes[left + 1].leaf = 0, new_leaf
 

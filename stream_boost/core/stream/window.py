@@ -21,8 +21,8 @@ from stream_boost.core.rows import InUse, Rows, Sizes
 from stream_boost.core.stream.buffer import Buffer
 from stream_boost.core.stream.chunk import LEARN, SCORE, Chunk, Step
 from stream_boost.core.stream.fit_summary import FitSummary, summarise
-from stream_boost.core.stream.forest import ForestScorer, StoredForest
-from stream_boost.core.stream.member import Member, StoredMember
+from stream_boost.core.stream.forest import ForestScorer, StoredForest, absent_score
+from stream_boost.core.stream.member import Member, Situation, StoredMember
 
 
 class Refit(NamedTuple):
@@ -83,7 +83,7 @@ class Window(Member):
         summary = self.summary and self.summary.with_classes(sources.tolist())
         return replace(self, scorer=scorer, summary=summary)
 
-    def after_rows_removed(self) -> "Window":
+    def after_rows_removed(self, situation: Situation) -> "Window":
         refit = self.schedule.refit and self.schedule.refit._replace(steps_taken=0)
         return replace(self, schedule=self.schedule._replace(refit=refit), steps=None)
 
@@ -96,9 +96,9 @@ class Window(Member):
     def stale_after(self) -> float:
         return self.schedule.stale_after
 
-    def maintained(self, buffer: Buffer, now: int, clock: float, room: Sizes) -> "Window":
+    def maintained(self, situation: Situation) -> "Window":
         """After this event's share of refitting."""
-        schedule = self.schedule
+        (buffer, now, clock, room, _), schedule = situation, self.schedule
         if schedule.worked_at == now or (now < self.due and clock <= schedule.stale_after):
             return self
         if schedule.refit is None:
@@ -135,8 +135,15 @@ class Window(Member):
         return np.append(self._refit_rows(buffer, refit), buffer.between(refit.stop, now))
 
     def mark(self, in_use: InUse) -> None:
-        columns, _, ranks = self.scorer.ensemble.forest.projection
-        in_use.columns[columns] = in_use.codes[(ranks != ranks[-1]).nonzero()[0]] = True
+        self.scorer.ensemble.forest.projection.mark(in_use)
+
+    @property
+    def slow_opinion(self) -> int:
+        return int(np.argmin(self.plan.rates))
+
+    def frozen_scorer(self, opinion: int, least: int) -> ForestScorer:
+        base, values = self.scorer.by_copy()
+        return ForestScorer.of(self.scorer.ensemble, base[[opinion]], values.take([opinion], 1))
 
     def describe(self, share: float, classes: list[Any]) -> dict[str, Any]:
         fit = self.summary and self.summary.describe(classes)
@@ -172,21 +179,13 @@ class Window(Member):
 
     def _fit(self, buffer: Buffer, refit: Refit, room: Sizes) -> Steps[_Fit]:
         plan, rows = self.plan, self._refit_rows(buffer, refit)
-        weights = _relative(buffer.data.weights[rows])
-        if plan.thinned:
-            weights /= buffer.data.chances[rows]
+        factors = 1 / buffer.data.chances[rows] if plan.thinned else np.ones(len(rows))
         if plan.half_life:
-            weights *= np.exp2(np.arange(1 - len(rows), 1) / (plan.half_life * plan.size))
-        labels = buffer.data.labels[rows]
-        is_present = np.bincount(labels) > 0
-        classes = is_present.nonzero()[0]
-        data = Dataset(
-            buffer.rows.take(rows),
-            (is_present.cumsum() - 1).astype(np.uint32)[labels],
-            weights,
-            room._replace(classes=len(classes)),
-        )
-        ensemble, rounds, rule = yield from fit_forest(data, _settings_for(plan, len(rows)))
+            factors *= np.exp2(np.arange(1 - len(rows), 1) / (plan.half_life * plan.size))
+        data, classes = dataset(buffer, rows, factors, room)
+        settings = _settings_for(plan, len(rows))
+        settings = suited_to(data, settings) if plan.thinned else settings
+        ensemble, rounds, rule = yield from fit_forest(data, settings)
         summary = summarise(data, rounds, rule, buffer.data.serials[rows], classes, refit.stop)
         return _Fit(ensemble, classes, summary)
 
@@ -194,12 +193,9 @@ class Window(Member):
         self, fit: _Fit, schedule: Schedule, buffer: Buffer, missed: np.ndarray, room: Sizes
     ) -> "Window":
         """With a new fit, whose leaves are refreshed by the events that came while it ran."""
-        forest, copies = fit.ensemble.forest, (len(self.plan.rates), room.classes)
-        absent_score = math.log(0.5 / fit.summary.rows)  # as if half a row had been seen
-        base, values = np.full(copies, absent_score), np.zeros((len(forest.values), *copies))
-        base[:, fit.classes], values[:, :, fit.classes] = forest.base, forest.values[:, None]
-        scorer = ForestScorer.of(fit.ensemble, base, values)
-        window = Window(self.plan, scorer, schedule, absent_score, fit.summary)
+        copies, n_rows = (len(self.plan.rates), room.classes), fit.summary.rows
+        scorer = ForestScorer.of_fit(fit.ensemble, fit.classes, n_rows, copies)
+        window = Window(self.plan, scorer, schedule, absent_score(n_rows), fit.summary)
         if len(missed):
             chunk = Chunk.around(buffer.rows.take(missed), room.columns, *copies)
             chunk.labels[:] = buffer.data.labels[missed]
@@ -216,11 +212,33 @@ class StoredWindow(NamedTuple):
     absent_score: Annotated[float, Between(ge=-1e3, le=1e3)]
     summary: FitSummary | None
 
-    def restore(self, sizes: Sizes, now: int) -> Window:
+    def restore(self, sizes: Sizes, now: int, buffer: Buffer) -> Window:
         require(self.forest.n_copies == len(self.plan.rates), "rates")
         require(max(self.schedule.cut_at, self.schedule.worked_at) <= now, "schedule")
         scorer = self.forest.restore()
         return Window(self.plan, scorer, self.schedule, self.absent_score, self.summary)
+
+
+def dataset(
+    buffer: Buffer, rows: np.ndarray, factors: np.ndarray, room: Sizes
+) -> tuple[Dataset, np.ndarray]:
+    """The rows at these positions, their weights times `factors`; and the classes among them."""
+    labels = buffer.data.labels[rows]
+    is_present = np.bincount(labels) > 0
+    classes, weights = is_present.nonzero()[0], _relative(buffer.data.weights[rows]) * factors
+    labels = (is_present.cumsum() - 1).astype(np.uint32)[labels]
+    sizes = room._replace(classes=len(classes))
+    return Dataset(buffer.rows.take(rows), labels, weights, sizes), classes
+
+
+def suited_to(data: Dataset, settings: Settings) -> Settings:
+    """A few rare rows cannot fill a deep tree; twice the trees, half as deep, cost the same."""
+    totals = np.bincount(data.labels, data.weights)
+    if not 0 < 1 - totals.max() / totals.sum() < tuning.RARE_SHARE:
+        return settings
+    return settings._replace(
+        n_rounds=2 * settings.n_rounds, max_depth=(settings.max_depth + 1) // 2
+    )
 
 
 @functools.cache
