@@ -35,7 +35,8 @@ AGED_SHARE = 0.25  # a window with a greatest age refits when this share of its 
 SHORTEST_REFIT_WAIT = 4  # events
 REFIT_ROWS_PER_EVENT = 4096  # a fresh fit sooner against a longer pause
 DRIFT_ROWS = 32  # kept after a drift, if the detector cannot say when it began
-SURPRISE_ALWAYS_KEPT = 0.03  # 1 − p(label); below it, the long window keeps events by chance,
+THINNED_FROM = 10  # of a class this many times as common as the rarest,
+SURPRISE_ALWAYS_KEPT = 0.03  # and below this 1 − p(label), the long window keeps events by chance,
 LEAST_KEPT = 0.08  # but no less than this: a longer memory of rare classes against noisier weights
 BUFFER_SLACK = 0.125  # room to append: memory against copying
 BUFFER_SPARE_ROWS = 2048  # a small buffer doubles instead
@@ -150,6 +151,6 @@ RETIRED_SHARE = 0.25  # they go together once they are this many, since each tim
 # Frozen models
 LEAST_SUPPORT = 5  # events behind any name, category or centroid that one keeps
 BLURRED_BITS = 6  # of a threshold or a moment that could give away one event's value
-FULL_FIT = Settings("logistic", 100, 6, 0.15, max_bins=64, max_features=0.6, max_samples=8192)
+FULL_FIT = Settings("logistic", 160, 8, 0.1, max_bins=64, max_features=0.3, max_samples=8192)
 ROWS_PER_FULL_ROUND = 4  # so that freezing a young model is quick
 FULL_FIT_SHARES = (0.2, 0.7)  # of the answer: when only the recent past counts, and when all does

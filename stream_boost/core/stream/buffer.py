@@ -146,8 +146,10 @@ def _append(
         data.labels[at], data.weights[at] = chunk.labels[event], chunk.weights[event]
         data.times[at], data.serials[at] = chunk.times[event], n_events[0] - (stop - event)
 
-        # Events that the model foresaw teach little, so a few of them can stand for all.
+        # To remember a rare class for longer, a few of the events of a common one that the model
+        # foresaw can stand for the rest.
         chance = (1.0 - chunk.blended[event, chunk.labels[event]]) / tuning.SURPRISE_ALWAYS_KEPT
+        chance += chunk.commonness[event] < tuning.THINNED_FROM
         chance = (
             1.0 if chance > 1.0 else chance if chance > tuning.LEAST_KEPT else tuning.LEAST_KEPT
         )

@@ -29,6 +29,7 @@ class Chunk(NamedTuple):
     labels: np.ndarray  # uint32
     weights: np.ndarray  # as given; learning multiplies in the class's weight
     influence: np.ndarray  # the weights relative to their recent mean, capped
+    commonness: np.ndarray  # how many times as often each label has come as the rarest
     times: np.ndarray  # in seconds, or -inf; learning raises each to the latest so far
     opinions: np.ndarray  # (events, opinions, classes): each member's probabilities
     blended: np.ndarray  # (events, classes)
@@ -48,6 +49,7 @@ class Chunk(NamedTuple):
             np.zeros(n_rows, np.uint32),
             np.ones(n_rows),
             np.ones(n_rows),
+            np.empty(n_rows),
             np.full(n_rows, -np.inf),
             np.empty((n_rows, n_opinions, n_classes)),
             np.empty((n_rows, n_classes)),

@@ -68,7 +68,7 @@ class Statistics(NamedTuple):
         )
 
     def bind(self, chunk: Chunk) -> Step:
-        """The first step of learning: it sets the chunk's weights, influence and times."""
+        """The first step of learning: it sets the chunk's weights, influence, commonness and times."""
         return bind(_count_events, self, chunk)
 
 
@@ -86,6 +86,12 @@ def _count_events(seen: Statistics, chunk: Chunk, start: int, stop: int, task: i
         seen.class_counts[label] += 1
         seen.last_seen[label] = seen.n_events[0]
         seen.n_events[0] += 1
+        fewest = seen.class_counts[label]
+        for count in seen.class_counts:
+            fewest = count if count < fewest else fewest
+        chunk.commonness[event] = (
+            seen.class_counts[label] / fewest if len(seen.class_counts) > 1 else np.inf
+        )
 
 
 @inner
