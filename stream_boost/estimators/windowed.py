@@ -31,7 +31,7 @@ class WindowedAdaBoostClassifier(StreamClassifier):
         Step sizes with which copies of the leaves follow events between fits; a learned
         blend joins them. None or () leaves each fit as it is.
     half_life
-        After what share of the window an event counts half; None for no fading.
+        After what share of the window an event counts half; by default none fades.
     drift_detector
         A river detector, fed the model's errors. A drift cuts the window and starts a fit.
     class_weight

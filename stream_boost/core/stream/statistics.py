@@ -86,12 +86,10 @@ def _count_events(seen: Statistics, chunk: Chunk, start: int, stop: int, task: i
         seen.class_counts[label] += 1
         seen.last_seen[label] = seen.n_events[0]
         seen.n_events[0] += 1
-        fewest = seen.class_counts[label]
+        fewest = seen.class_counts[label] if len(seen.class_counts) > 1 else 0
         for count in seen.class_counts:
             fewest = count if count < fewest else fewest
-        chunk.commonness[event] = (
-            seen.class_counts[label] / fewest if len(seen.class_counts) > 1 else np.inf
-        )
+        chunk.commonness[event] = seen.class_counts[label] / fewest if fewest else np.inf
 
 
 @inner
