@@ -70,7 +70,7 @@ class _Workspace:
         self.chunk: Chunk = chunk
         self.steps: BoundSteps = committee.bind(chunk, steps)
         score, remember, learn, _ = self.steps
-        self.score, self.remember = over(score, 0, 1, SCORE), over(remember, 0, 1)
+        self.predict = over(score, 0, 1, SCORE) + over(remember, 0, 1)
         self.learn_other = over(learn, 0, 1, SCORE | LEARN)
         self.learn_last = over(learn, 0, 1, SCORE | LEARN | AT_ONCE | ANSWERS_LAST)
         self.learn_scored = over(learn, 0, 1, LEARN | AT_ONCE | ANSWERS_LAST)
@@ -138,12 +138,10 @@ class Engine:
         news = writer.write(x)
         if work.committee is not committee or work.row is not writer.row:
             work = self._rebind()
-        if classes.active:
-            run_steps(work.score)
-            if run_steps(work.remember):
-                self._remember(work.chunk, 0, 1)
-        else:
+        if not classes.active:
             self._count_unkept(not _is_same(x, last))
+        elif run_steps(work.predict):  # there was no room to remember it
+            self._remember(work.chunk, 0, 1)
         if type(x) is dict:
             self._last_predicted, work.scored = x.copy(), None if news else x
         return classes, work.blended.tolist()

@@ -68,7 +68,7 @@ class Statistics(NamedTuple):
         )
 
     def bind(self, chunk: Chunk) -> Step:
-        """The first step of learning: it sets the chunk's weights, influence, commonness and times."""
+        """The step that sets the chunk's weights, influence, commonness and times."""
         return bind(_count_events, self, chunk)
 
 
