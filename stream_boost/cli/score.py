@@ -27,7 +27,7 @@ log = logging.getLogger("stream_boost")
 
 def main(arguments: Namespace) -> None:
     check_outputs([arguments.output], inputs=[arguments.file, arguments.model_file])
-    model = load(arguments.model_file).freeze(min_events=1)  # any kind, with its own answers
+    model = load(arguments.model_file).freeze(min_events=1)  # any kind; no more labels will come
     if not len(model.classes) or not model.features:
         raise ValueError(f"{arguments.model_file}: the model has learned nothing yet")
     own = {"prediction", "probabilities", *(f"p_{label}" for label in model.classes)}

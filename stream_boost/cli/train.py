@@ -6,6 +6,7 @@ from stream_boost.cli.files.reader import open_events
 from stream_boost.cli.models import lessons, model_to_continue, new_model, request_for
 from stream_boost.cli.outputs import check_outputs
 from stream_boost.cli.progress import with_progress
+from stream_boost.cli.sorted_files import in_learning_order
 
 
 def main(arguments: Namespace) -> None:
@@ -16,7 +17,7 @@ def main(arguments: Namespace) -> None:
             model = new_model(arguments, rows.nominal)
         before = model.n_events
         with with_progress(rows) as batches:
-            for batch in batches:
+            for batch in in_learning_order(batches, arguments.seed or 0):
                 if taught := lessons(batch):
                     model.learn_many(batch.events, *taught)
         if model.n_events == before:
