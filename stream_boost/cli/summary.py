@@ -9,6 +9,7 @@ _ALARMS_SHOWN = 10
 _FIGURES = {
     "rows": ("rows", ","),
     "labels": ("with a label", ","),
+    "unanswered": ("  but no prediction", ","),
     "accuracy": ("accuracy", ".2%"),
     "no_change_accuracy": ("  no-change baseline", ".2%"),
     "majority_accuracy": ("  majority baseline", ".2%"),

@@ -21,6 +21,7 @@ _SHAPES = {
     "support": (MAX_CLASSES,),
     "right": (MAX_CLASSES,),
     "unchanged": (1,),
+    "unanswered": (1,),
     "confusion": (MAX_CONFUSION_CLASSES, MAX_CONFUSION_CLASSES),
     "scores": (2, _SCORE_BINS),
     "predictions": (CALIBRATION_BINS,),
@@ -43,14 +44,17 @@ class Tally:
         return Tally({name: counts.copy() for name, counts in self.counts.items()})
 
     def add(self, outcomes: np.ndarray) -> None:
-        """Count outcomes that have a label."""
+        """Count outcomes that have a label. One with no prediction judges no baseline either."""
+        answered = outcomes["predicted"] != NONE
+        self.counts["unanswered"] += np.count_nonzero(~answered)
+        outcomes = outcomes if answered.all() else outcomes[answered]
         label, predicted = outcomes["label"], outcomes["predicted"]
-        answered, hit = predicted != NONE, predicted == label
+        hit = predicted == label
         self._count("support", label)
         self._count("right", label[hit])
         self.counts["unchanged"] += np.count_nonzero(label == outcomes["last_label"])
 
-        shown = answered & (np.maximum(label, predicted) < MAX_CONFUSION_CLASSES)
+        shown = np.maximum(label, predicted) < MAX_CONFUSION_CLASSES
         self._count("confusion", (label * MAX_CONFUSION_CLASSES + predicted)[shown])
 
         tiny = np.finfo(float).tiny
@@ -58,24 +62,25 @@ class Tally:
         score = np.rint(np.arcsinh(log_odds) * _BINS_PER_UNIT).astype(int) + _SCORE_BINS // 2
         self._count("scores", (label * _SCORE_BINS + score)[label < 2])
 
-        confidence = outcomes["confidence"][answered]
-        loss = -np.log(np.maximum(outcomes["of_label"][answered], LEAST_PROBABILITY))
+        confidence = outcomes["confidence"]
+        loss = -np.log(np.maximum(outcomes["of_label"], LEAST_PROBABILITY))
         bins = np.minimum((confidence * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
         self._count("predictions", bins)
-        self._count("hits", bins[hit[answered]])
+        self._count("hits", bins[hit])
         self._count("confidence", bins, np.rint(confidence / UNIT).astype(np.int64))
         self._count("loss", bins, np.rint(loss / UNIT).astype(np.int64))
 
     def headline(self) -> dict[str, Any]:
         """Return the accuracy, the log loss and the baselines."""
         counts = self.counts
-        labels = int(counts["support"].sum())
+        judged, unanswered = int(counts["support"].sum()), int(counts["unanswered"][0])
         return {
-            "labels": labels,
-            "accuracy": _ratio(counts["hits"].sum(), labels),
+            "labels": judged + unanswered,
+            "unanswered": unanswered,
+            "accuracy": _ratio(counts["hits"].sum(), judged),
             "log_loss": _ratio(counts["loss"].sum() * UNIT, counts["predictions"].sum()),
-            "no_change_accuracy": _ratio(counts["unchanged"][0], labels),
-            "majority_accuracy": _ratio(counts["support"].max(), labels),
+            "no_change_accuracy": _ratio(counts["unchanged"][0], judged),
+            "majority_accuracy": _ratio(counts["support"].max(), judged),
         }
 
     def metrics(self, names: list[str], positive: int | None) -> dict[str, Any]:
@@ -115,6 +120,7 @@ class Tally:
     @classmethod
     def from_state(cls, state: dict[str, np.ndarray]) -> "Tally":
         tally = cls()
+        state = {"unanswered": np.zeros((2, 0), np.int64)} | state  # 0.1.0 counted them as wrong
         for name in _SHAPES:
             tally._count(name, *state[name])
         return tally

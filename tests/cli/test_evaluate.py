@@ -20,20 +20,19 @@ def evaluate(cli, *arguments, **options):
 
 def plain_loop(model, events, delay=0):
     """Return the accuracy of the model and of the no-change baseline, in river's order."""
-    served, right, unchanged, last = [], 0, 0, None
+    scored, judged, right, unchanged, last = 0, 0, 0, 0, None
     for row, x, *_ in simulate_qa(events, moment=None, delay=delay):
         y = events[row][1]
-        if row == len(served):
-            probabilities, scores = model.serve_one(x)
-            served.append(scores)
-            if y is not None:
-                right += max(probabilities, key=probabilities.get, default=None) == y
+        if row == scored:
+            predicted, scored = model.predict_one(x), scored + 1
+            if y is not None and predicted is not None:
+                judged += 1
+                right += predicted == y
                 unchanged += last == y
         elif y is not None:
-            model.learn_one(x, y, served=served[row] if delay > 1 else None)
+            model.learn_one(x, y)
             last = y
-    labels = sum(y is not None for _, y in events)
-    return pytest.approx((right / labels, unchanged / labels), abs=1e-5)
+    return pytest.approx((right / judged, unchanged / judged), abs=1e-5)
 
 
 @pytest.mark.parametrize("delay", [0, 1, 2, 50])
@@ -53,6 +52,16 @@ def test_it_equals_a_plain_loop_that_skips_empty_labels(cli, tmp_path, options, 
     expected = plain_loop(kind(seed=3), events, delay)
     assert (result["accuracy"], result["no_change_accuracy"]) == expected
     assert 0 < result["log_loss"] < math.log(2)
+
+
+def test_rows_before_the_first_label_count_for_neither_model_nor_baselines(cli, tmp_path):
+    events = [(x, int(x["size"] > 2.2)) for x, _ in stream(3000)]
+    path = write_csv(tmp_path / "a.csv", events)
+    result = evaluate(cli, path, "--delay", 1000, "--report", "a.html")
+    assert (result["labels"], result["unanswered"]) == (3000, 1000)
+    assert result["majority_accuracy"] == sum(y == 0 for _, y in events[1000:]) / 2000
+    assert result["accuracy"] > result["majority_accuracy"] - 0.01
+    assert evaluate(cli, path, "--delay", 5000, "--report", "a.html")["accuracy"] is None
 
 
 def test_the_format_and_the_report_do_not_change_the_result(cli, tmp_path):

@@ -49,7 +49,7 @@ def test_what_the_caller_changes_afterwards_does_not_count():
 def test_the_no_change_baseline_knows_only_the_labels_that_had_come():
     monitor, labels = DriftMonitor(), [row // 10 % 2 for row in range(1000)]
     for row in range(1000):
-        monitor.observe({}, {}, id=row)
+        monitor.observe({}, {0: 1.0}, id=row)
         if row >= 9:
             monitor.label(row - 9, labels[row - 9])
     assert monitor.totals()["no_change_accuracy"] == 0  # it would be 0.9 with prompt labels
@@ -76,4 +76,4 @@ def test_an_id_that_the_step_has_let_go_names_a_new_event_for_the_monitor_too():
     serve(step, monitor, {"x": 1}, "a", id=8, time=1)
     serve(step, monitor, {"x": 1}, None, id=7, time=100)
     serve(step, monitor, None, "a", id=7, time=101)
-    assert (monitor.rows, monitor.totals()["labels"], monitor.totals()["accuracy"]) == (3, 2, 0.5)
+    assert (monitor.rows, monitor.totals()["labels"], monitor.totals()["unanswered"]) == (3, 2, 1)

@@ -64,9 +64,17 @@ def test_calibration_sets_confidence_beside_accuracy():
     assert got["calibration_error"] == pytest.approx((0.15 + 0.2) / 2)
 
 
-def test_no_prediction_is_wrong_and_has_no_log_loss():
-    got = scored([[0.0], [1.0]], ["a"], ["a", "a"])
-    assert (got["accuracy"], got["log_loss"], got["confusion"]) == (0.5, 0.0, [[1]])
+def test_an_event_with_no_prediction_judges_neither_the_model_nor_the_baselines():
+    monitor = DriftMonitor(period=3)
+    rows = [({}, {}, "b")] * 4 + [({}, {"a": 1.0}, "a")] * 2
+    first, second = feed(monitor, rows)
+    assert (first["performance"]["unanswered"], first["performance"]["accuracy"]) == (3, None)
+    assert first["performance"]["majority_accuracy"] is None
+    reopened = DriftMonitor.from_bytes(monitor.to_bytes())
+    for got in (second["performance"], second["totals"], reopened.totals()):
+        assert got["labels"] - got["unanswered"] == 2
+        assert (got["accuracy"], got["majority_accuracy"], got["no_change_accuracy"]) == (1, 1, 0.5)
+        assert got["log_loss"] == 0
 
 
 def test_each_period_has_its_own_metrics_and_totals_have_all():
