@@ -105,12 +105,14 @@ class Learner(Worker):
             self._give_snapshots(snapshots)
         if step.learned > learned:
             self._count_learned(1)
+        else:
+            self._publish_if_due()
 
     def _length_of_run(self, records: list[Record], start: int) -> int:
         """How many records from `start` on can go through the model's compiled loop together."""
-        end = len(records)
+        end, (_, id, _, x, _) = len(records), records[start]
         # A label alone must not read the model, which would learn the labels that it holds back.
-        if end - start < SHORTEST_RUN or records[start][3] is None:
+        if end - start < SHORTEST_RUN or x is None or (id is not None and id in self._step.join):
             return 0
         if self._monitor:  # so that a snapshot reports on the model as it was at the period's end
             end = min(end, start + self._monitor.period - self._monitor.rows % self._monitor.period)
@@ -167,7 +169,12 @@ class Learner(Worker):
         self._unpublished += count
         # Not the label's own time, which may be before its event's.
         self._last_label_time = self._newest
-        if self._publish_every and self._unpublished >= self._publish_every:
+        self._publish_if_due()
+
+    def _publish_if_due(self) -> None:
+        """Not amid labels that are held back: so far they may all be of one class."""
+        is_due = self._publish_every and self._unpublished >= self._publish_every
+        if is_due and not self._step.model.n_held:
             self._publish()
 
     def _publish(self) -> None:

@@ -1,5 +1,6 @@
 """`stream-boost run`: a model that serves and learns a live stream, and survives restarts."""
 
+import copy
 import logging
 import math
 import signal
@@ -60,7 +61,10 @@ def _has_values(x: dict[str, Any], id_key: str) -> bool:
 class _Service:
     def __init__(self, arguments: Namespace, state: Checkpoint, folder: StateFolder) -> None:
         self._arguments, self._state, self._folder = arguments, state, folder
-        self._reader = ObjectReader(request_for(arguments, state.step.model, keep=[arguments.id]))
+        model = state.step.model
+        if model.n_held:  # reading its names would learn them, though more of their kind may come
+            model = copy.deepcopy(model)
+        self._reader = ObjectReader(request_for(arguments, model, keep=[arguments.id]))
         self._snapshots: list[dict[str, Any]] = []
         self._line = self._saved_line = self._rejected = 0
         self._saved_at = time.monotonic()

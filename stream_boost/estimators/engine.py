@@ -125,6 +125,15 @@ class Engine:
         held = self.held
         return held.first + len(held.events) if held else self.committee.n_events
 
+    def check_label(self, y: Any) -> None:
+        """Raise what learning `y` would. Held labels stay held, if there is surely room for it."""
+        if self.held and len(self.held.labels.classes) < MAX_CLASSES:
+            self.held.labels.find(y)
+            return
+        self.settle()
+        if self._state.classes.find(y) is None:
+            self._state.classes.admitting(y, self.statistics)
+
     def describe(self) -> dict[str, Any]:
         return self.committee.describe(self._state.classes.active)
 
@@ -179,7 +188,7 @@ class Engine:
             self.held = held
 
     def settle(self) -> None:
-        """Learn what is held. Whatever reads the model calls this first."""
+        """Learn what is held. Whatever needs the model's answers or names calls this first."""
         if self.held:
             events = self.held.remaining(self.committee.n_events)
             order = self.learning_order(
@@ -212,7 +221,8 @@ class Engine:
     ) -> None:
         classes, writer, committee = self._state
         label, work = classes.find(y), self._work
-        is_last = _is_same(x, self._last_predicted)
+        # Before the first label no prediction is kept, so a saved model could not tell.
+        is_last = _is_same(x, self._last_predicted) and bool(classes.active)
         is_scored, work.scored = is_last and x is work.scored, None
         news = () if is_scored else writer.write(x)
         if not weight:

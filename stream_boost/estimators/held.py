@@ -22,7 +22,7 @@ class HeldEvent(NamedTuple):
 
 
 class Held(NamedTuple):
-    """Labelled events that are not learned until the model is next asked anything."""
+    """Labelled events that are not learned until the model is next asked for an answer."""
 
     first: int  # the model's number of events when the first of them is next
     events: list[HeldEvent]

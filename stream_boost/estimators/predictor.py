@@ -50,7 +50,7 @@ class Predictor(Saveable):
     def feature_importances(self) -> dict[Hashable, float]:
         """Each feature's share of what the trees now know, the largest first."""
         with self._scoring() as scorer:
-            return dict(sorted(scorer.importances().items(), key=lambda item: -item[1]))
+            return largest_first(scorer.importances())
 
     def predict_proba_one(self, x: Event, t: Any = None, **_: Any) -> dict[Any, float]:
         """The probability of each of `classes`. `t` has no effect."""
@@ -137,3 +137,7 @@ class Predictor(Saveable):
         from stream_boost.encoding.frames import read_frame
 
         return read_frame(X, nominal)
+
+
+def largest_first(shares: dict[Hashable, float]) -> dict[Hashable, float]:
+    return dict(sorted(shares.items(), key=lambda item: -item[1]))

@@ -28,7 +28,7 @@ from stream_boost.estimators.engine import Engine, Scores, Targets
 from stream_boost.estimators.frozen import FrozenModel
 from stream_boost.estimators.held import HeldEvent
 from stream_boost.estimators.locks import Locks
-from stream_boost.estimators.predictor import Predictor
+from stream_boost.estimators.predictor import Predictor, largest_first
 from stream_boost.estimators.scorer import Scorer
 from stream_boost.storage.migrations import migrate
 
@@ -73,6 +73,12 @@ class StreamClassifier(Predictor, base.Classifier):
         """How many labels the model has learned."""
         return self._engine.n_events
 
+    @property
+    def n_held(self) -> int:
+        """How many of `n_events` are held back, in case they come sorted by class."""
+        with self._locked():
+            return self._engine.n_events - self._engine.committee.n_events
+
     def learn_one(self, x: Event, y: Any, w: float = 1.0, t: Any = None) -> None:
         """Learn one event, of weight `w`, that happened at time `t`, whenever its label comes.
 
@@ -103,19 +109,28 @@ class StreamClassifier(Predictor, base.Classifier):
             table[start : start + len(probabilities)] = classes.widened(probabilities, labels)
         return table
 
+    def check_one(self, x: Event, y: Any = None) -> None:
+        with self._locked():
+            self._engine.scorer.check(x)
+        if y is not None:
+            self.check_label(y)
+
     def check_label(self, y: Any) -> None:
-        with self._scoring() as scorer:
-            if scorer.classes.find(y) is None:
-                scorer.classes.admitting(y, self._engine.statistics)
+        with self._locked():
+            self._engine.check_label(y)
 
     def report(self) -> dict[str, Any]:
-        """Plain data about the latest fits and the blend."""
-        with self._scoring() as scorer:
+        """Plain data about the latest fits and the blend.
+
+        Labels that are held back stay so, since a monitor asks for this between any two labels.
+        """
+        with self._locked():
+            scorer = self._engine.scorer
             return {
                 "events": self.n_events,
-                "classes": self.classes,
+                "classes": list(scorer.classes.known.classes),
                 "dropped": scorer.vocabulary.dropped,
-                "importances": self.feature_importances,
+                "importances": largest_first(scorer.importances()),
                 **{"windows": [], "online": None, "linear": None},
                 **self._engine.describe(),
             }

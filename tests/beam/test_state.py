@@ -89,9 +89,8 @@ def test_state_levels_off_when_labels_never_come():
     assert max(sizes[30:]) < 1.1 * max(sizes[:30])
 
 
-@pytest.mark.parametrize("judge_as_served", [False, True])
-def test_a_key_rebuilt_for_every_bundle_equals_one_that_stayed_in_memory(judge_as_served):
-    options = {"judge_as_served": judge_as_served, "publish_every": 100, "monitor": {"period": 90}}
+def test_a_key_rebuilt_for_every_bundle_equals_one_that_stayed_in_memory():
+    options = {"publish_every": 100, "monitor": {"period": 90}}
     kept, rebuilt = Key(**options), Key(**options)
     for bundle in chunks(with_late_labels(events(400, shops=["north"]), delay=30.5), 45):
         rebuilt.cache = LaneCache()

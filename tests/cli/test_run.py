@@ -14,6 +14,7 @@ from stream_boost.cli.state_folder import StateFolder
 from stream_boost.estimators.blended import StreamBoostClassifier
 from stream_boost.estimators.saving import load
 from tests.cli.commands import read_jsonl, spawn, stream, write_csv
+from tests.streams.data import daily_records, slope
 
 FIXTURE = Path(__file__).parent / "fixtures" / "checkpoint_v1.sb"
 
@@ -34,19 +35,33 @@ def run(cli, lines, *options, state="state", **expected):
 
 def test_it_serves_as_a_plain_loop_with_late_labels(cli):
     answers = run(cli, late_labels(700, delay=20))
-    events, model, served = list(stream(700)), StreamBoostClassifier(), []
+    events, model = list(stream(700)), StreamBoostClassifier()
     for row, ((x, _), answer) in enumerate(zip(events, answers, strict=True)):
-        probabilities, scores = model.serve_one(x)
-        served.append(scores)
+        probabilities = model.predict_proba_one(x)
         assert answer["id"] == row
         assert answer["probabilities"] == pytest.approx(
             {str(y): p for y, p in probabilities.items()}
         )
         if row >= 20:
-            model.learn_one(*events[row - 20], served=served[row - 20])
+            model.learn_one(*events[row - 20])
     assert load("state/model.sb").n_events == 680
     snapshots = read_jsonl(Path("state/snapshots.jsonl").read_text())
     assert [(s["row"], s["totals"]["labels"]) for s in snapshots][-1] == (700, 680)
+
+
+def test_labels_sorted_by_class_do_as_well_as_in_arrival_order_even_across_a_restart(cli):
+    def lines(by_class):
+        return [json.dumps(record) + "\n" for record in daily_records(4, 1000, by_class)]
+
+    def accuracy(answers):
+        right = [row["prediction"] == y for row, (_, y) in zip(answers, slope(4000), strict=True)]
+        return sum(right[1000:]) / 3000
+
+    by_class = lines(True)
+    answers = run(cli, by_class)
+    assert accuracy(answers) > accuracy(run(cli, lines(False), state="arrival")) - 0.02 > 0.9
+    restarted = run(cli, by_class[:3300], state="cut") + run(cli, by_class[3300:], state="cut")
+    assert [row["probabilities"] for row in restarted] == [row["probabilities"] for row in answers]
 
 
 def test_sigterm_saves_and_a_restart_goes_on_as_if_nothing_happened(cli, tmp_path):

@@ -3,7 +3,12 @@
 import numpy as np
 import pytest
 
-from stream_boost import OnlineAdaBoostClassifier, StreamBoostClassifier, WindowedAdaBoostClassifier
+from stream_boost import (
+    OnlineAdaBoostClassifier,
+    StreamBoostClassifier,
+    WindowedAdaBoostClassifier,
+    storage,
+)
 
 MODELS = [StreamBoostClassifier, WindowedAdaBoostClassifier, OnlineAdaBoostClassifier]
 each_model = pytest.mark.parametrize("Model", MODELS)
@@ -54,3 +59,42 @@ def hits(model, events):
     return np.array(
         [bool(p) and max(p, key=p.get) == y for p, (_, y) in zip(answers, events, strict=True)]
     )
+
+
+def learned(model):
+    """Its file, without the predictions that wait for labels."""
+    kind, state = storage.loads(model.to_bytes())
+    del state["committee"]["waiting"]
+    return storage.dumps(kind, state)
+
+
+def late_calls(events, delay):
+    """`(x, None)` to predict and `(x, y)` to learn, each label after `delay` more predictions."""
+    calls = []
+    for row, (x, _) in enumerate(events):
+        calls += [(x, None), events[row - delay]] if row >= delay else [(x, None)]
+    return calls
+
+
+def sorted_calls(events, size):
+    """The same, but `size` events are predicted, and then their labels come sorted by class."""
+    calls = []
+    for start in range(0, len(events), size):
+        day = events[start : start + size]
+        calls += [(x, None) for x, _ in day] + sorted(day, key=lambda event: event[1])
+    return calls
+
+
+def call(model, x, y):
+    return model.predict_proba_one(x) if y is None else model.learn_one(x, y)
+
+
+def daily_records(n_days, size, by_class):
+    """For `run` and Beam: each day's events, and then a label for each of them."""
+    events, records = list(enumerate(slope(n_days * size))), []
+    for start in range(0, len(events), size):
+        day = events[start : start + size]
+        records += [{"id": id, **x} for id, (x, _) in day]
+        labels = [{"id": id, "label": y} for id, (_, y) in day]
+        records += sorted(labels, key=lambda record: record["label"]) if by_class else labels
+    return records
