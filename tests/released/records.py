@@ -16,7 +16,7 @@ import pandas as pd
 from stream_boost.cli import main
 
 N_EXPLAINED = 12  # of the probes
-BEAM_OPTIONS = {"monitor": True, "judge_as_served": True}
+BEAM_OPTIONS = {"monitor": True}
 
 
 class Release:

@@ -85,6 +85,14 @@ def test_a_model_gives_its_answers_and_keeps_them_when_saved_again(name, tmp_pat
     assert_same(QUESTIONS[name](load(path), record["probes"]), record["answers"])
 
 
+@pytest.mark.parametrize("name", FROZEN_MODELS)
+def test_freezing_a_frozen_model_again_warns_that_it_still_lists_everything(name):
+    model = loads(V1.read(f"{name}.sb"))
+    for each in (model, loads(model.to_bytes())):
+        with pytest.warns(UserWarning, match="lists every category"):
+            assert each.freeze() is each
+
+
 @pytest.mark.parametrize("name", STREAM_MODELS)
 def test_a_stream_model_goes_on_learning(name):
     record, model = V1.read_record(name), loads(V1.read(f"{name}.sb"))

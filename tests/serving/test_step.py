@@ -102,19 +102,13 @@ def test_a_stored_value_means_what_it_did(value, nominal):
     assert interpret("a", stored, nominal) == interpret("a", value, nominal)
 
 
-def test_judging_as_served_hands_the_members_scores_back_across_a_save():
-    loop, step = (
-        StreamBoostClassifier(),
-        ScoreThenLearn(StreamBoostClassifier(), judge_as_served=True),
-    )
-    served = []
+def test_our_model_is_served_as_in_the_delayed_loop_across_a_save():
+    loop, step = StreamBoostClassifier(), ScoreThenLearn(StreamBoostClassifier())
     for n, (x, _) in enumerate(EVENTS):
-        probabilities, opinions = loop.serve_one(x)
-        served.append(opinions)
-        assert step.event(x, id=n) == probabilities
+        assert step.event(x, id=n) == loop.predict_proba_one(x)
         if n >= 5:
             step.label(n - 5, EVENTS[n - 5][1])
-            loop.learn_one(*EVENTS[n - 5], served=served[n - 5])
+            loop.learn_one(*EVENTS[n - 5])
         step.load_state(storage.loads(storage.dumps("step", step.to_state()))[1])
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import itertools
 import json
 import os
 import shutil
@@ -27,7 +28,7 @@ from stream_boost import (
     loads,
     storage,
 )
-from tests.streams.data import messy, run
+from tests.streams.data import call, messy, run, sorted_calls
 
 KINDS = ["blended", "windowed", "online", "frozen", "batch"]
 SMALL_V1 = Path(__file__).parent / "fixtures" / "v1"
@@ -43,6 +44,11 @@ def files():
     }
     for model in models.values():
         run(model, events)
+    late = models["late"] = StreamBoostClassifier(window_sizes=(16, 32, 48), n_models=2)
+    run(late, events[:40])
+    for x, y in sorted_calls(events[40:], 80)[:-20]:
+        call(late, x, y)
+    assert late.n_held > 0  # and the last 20 predictions wait
     batch = AdaBoostClassifier(n_estimators=4, max_depth=2)
     batch.fit(pd.DataFrame([x for x, _ in events]), [y for _, y in events])
     models |= {"frozen": models["blended"].freeze(), "batch": batch}
@@ -100,8 +106,9 @@ def places(tree):
             yield from places(value)
 
 
-def alter(state, rng):
-    options = list(places(state))
+def alter(state, rng, depth=0):
+    """With a `depth` of 1, `state` only lists the parts to alter."""
+    options = [(owner, key) for owner, key in places(state) if not (depth and owner is state)]
     arrays = [(owner, key) for owner, key in options if isinstance(owner[key], np.ndarray)]
     owner, key = (pool := arrays if rng.random() < 0.6 else options)[rng.integers(len(pool))]
     value = owner[key]
@@ -121,8 +128,9 @@ def alter(state, rng):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("is_old", [False, True])
+@pytest.mark.parametrize(
+    ("kind", "is_old"), [*itertools.product(KINDS, [False, True]), ("late", False)]
+)
 def test_an_altered_file_with_a_good_checksum_is_refused_or_safe(files, kind, is_old, monkeypatch):
     """An index out of bounds raises here under NUMBA_BOUNDSCHECK=1, which `make test` sets."""
     rng, events, refused = np.random.default_rng(0), messy(30, seed=3), 0
@@ -132,9 +140,13 @@ def test_an_altered_file_with_a_good_checksum_is_refused_or_safe(files, kind, is
         with monkeypatch.context() as patch:  # to read and write the file's own format
             patch.setattr(storage, "migrate", lambda kind, state, *_: state)
             patch.setattr(storage, "FORMAT_VERSION", 1 if is_old else storage.FORMAT_VERSION)
-            state = storage.loads(original)[1]
-            alter(state, rng)
-            altered = storage.dumps(kind, state)
+            stored_kind, state = storage.loads(original)
+            if kind == "late":  # the rest of it is as in "blended"
+                parts = state["committee"]
+                alter([parts["waiting"], parts["blend"], state["held"][:3]], rng, depth=1)
+            else:
+                alter(state, rng)
+            altered = storage.dumps(stored_kind, state)
         tracemalloc.start()
         try:
             model = loads(altered)
@@ -147,6 +159,8 @@ def test_an_altered_file_with_a_good_checksum_is_refused_or_safe(files, kind, is
             assert peak < 50_000_000
         with contextlib.suppress(ValueError):  # such as a missing time, now that max_age is set
             if hasattr(model, "learn_one"):
+                for x, y in messy(120)[100:] if kind == "late" else ():
+                    model.learn_one(x, y)
                 run(model, events)
                 model.report()
             model.freeze().predict_proba_array(X)

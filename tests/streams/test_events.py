@@ -1,6 +1,5 @@
 """Events as they come."""
 
-import copy
 import datetime as dt
 from decimal import Decimal
 
@@ -9,9 +8,10 @@ import pandas as pd
 import pytest
 from river import preprocessing
 
+from stream_boost import loads
 from stream_boost.encoding.labels import MAX_CLASSES
 from stream_boost.encoding.vocabulary import MAX_FEATURES
-from tests.streams.data import each_model, hits, messy, run, slope, small
+from tests.streams.data import each_model, hits, learned, messy, run, slope, small
 
 pytestmark = each_model
 
@@ -109,17 +109,15 @@ def test_memory_levels_off_under_endless_novelty(Model, novelty):
 
 
 def test_a_reused_code_inherits_no_meaning(Model):
-    """Each category lives briefly, so all that can be known of a new one is nothing."""
+    """Each category lives briefly, so new ones with the same label must be alike."""
     model, rng = small(Model), np.random.default_rng(0)
     for n in range(3000):
         label = bool(rng.random() < 0.5)
         run(model, [({"user": f"user-{n}"}, label)] * 3)
-    for n in range(40):
-        twin = copy.deepcopy(model)
-        twin.learn_one({"user": "stranger"}, True, w=1e-9)
-        model.learn_one({"user": f"other-{n}"}, True, w=1e-9)
-        before = model.predict_proba_one({"user": "stranger"})
-        assert twin.predict_proba_one({"user": "stranger"}) == pytest.approx(before, abs=1e-4)
+    strangers = [{"user": f"stranger-{n}"} for n in range(40)]
+    for x in strangers:
+        model.learn_one(x, True, w=1e-9)
+    assert np.ptp(model.predict_proba_array(strangers)[:, 0]) < 1e-4
     assert model.report()["dropped"]["categories"] > 1000
 
 
@@ -135,20 +133,20 @@ def test_classes_come_and_stay(Model):
 @pytest.mark.parametrize("wrap", [lambda m: m, lambda m: preprocessing.MinMaxScaler() | m])
 def test_weights_count(Model, wrap):
     model = wrap(Model())
-    for _ in range(1000):
-        model.learn_one({"a": 1.0}, "A", w=1)
-        model.learn_one({"a": 1.0}, "B", w=99)
+    for is_heavy in np.random.default_rng(0).random(2000) < 0.5:  # turns could be foreseen
+        model.learn_one({"a": 1.0}, "B" if is_heavy else "A", w=99 if is_heavy else 1)
     assert model.predict_proba_one({"a": 1.0})["B"] == pytest.approx(0.99, abs=0.008)
 
 
-def test_weight_zero_and_predicting_change_nothing(Model):
+def test_weight_zero_changes_nothing_and_predicting_teaches_nothing(Model):
     model = Model()
     run(model, messy(300))
     before = model.to_bytes()
     model.learn_one({"new": "thing"}, "new class", w=0)
+    assert model.to_bytes() == before
     for n in range(1000):
         model.predict_proba_one({f"feature-{n}": n, "colour": f"colour-{n}"})
-    assert model.to_bytes() == before
+    assert learned(model) == learned(loads(before))
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stream_boost import AdaBoostClassifier, loads
-from tests.streams.data import each_model, small
+from stream_boost import AdaBoostClassifier, StreamBoostClassifier, loads
+from tests.streams.data import call, each_model, late_calls, learned, messy, small, sorted_calls
 
 
 def restless(n):
@@ -84,8 +84,9 @@ def test_an_interrupt_at_any_line_loses_nothing_but_the_events_not_yet_learned(M
                 teach(model, piece, at_once)
         except KeyboardInterrupt:
             n_interrupts += 1
-        teach(steady, EVENTS[start : rest(model)], at_once=False)
-        assert model.to_bytes() == steady.to_bytes()
+        for event in EVENTS[start : rest(model)]:
+            steady.learn_one(*event)
+        assert learned(model) == learned(steady)
     assert n_interrupts > 100
     assert sum(model.report()["dropped"].values()) > 0
 
@@ -99,11 +100,45 @@ def test_every_line_of_a_sweep_can_be_interrupted(Model, at_once):
     with after_lines(0) as lines:
         teach(model, piece, at_once)
     assert model.report()["dropped"]["categories"] > 0
+    outcomes = learned(loads(before)), learned(model)
     for count in np.random.default_rng(2).choice(len(lines), 60, replace=False) + 1:
         twin = loads(before)
         with contextlib.suppress(KeyboardInterrupt), after_lines(count):
             teach(twin, piece, at_once)
-        assert twin.to_bytes() in (before, model.to_bytes())
+        assert learned(twin) in outcomes
+
+
+@each_model
+@pytest.mark.parametrize(("schedule", "size"), [(late_calls, 30), (sorted_calls, 100)])
+def test_a_call_that_is_interrupted_while_labels_are_late_can_be_made_again(Model, schedule, size):
+    rng, events = np.random.default_rng(5), messy(420)
+    model, steady, n_interrupts, n_amid_held = small(Model), small(Model), 0, 0
+    for each in (model, steady):
+        each.learn_many(*zip(*events[:20], strict=True))
+    for at, (x, y) in enumerate(schedule(events[20:], size)):
+        with after_lines(0) as lines:
+            answer = call(steady, x, y)
+        # A call that learns held labels is struck again and again, until it is through.
+        for _ in range(10):
+            n_held = model.n_held
+            with contextlib.suppress(KeyboardInterrupt):
+                with after_lines(
+                    rng.integers(1, len(lines) * (0.7 if n_held and y is None else 1.2))
+                ):
+                    call(model, x, y)
+                break
+            n_interrupts += 1
+            n_amid_held += 0 < model.n_held < n_held
+            if y is not None or not model.n_held:
+                break
+        if y is None or model.n_events < steady.n_events:
+            assert call(model, x, y) == answer
+        if at % 20 == 0:
+            assert model.to_bytes() == steady.to_bytes()
+    assert model.to_bytes() == steady.to_bytes()
+    assert n_interrupts > 100
+    if schedule is sorted_calls and Model is StreamBoostClassifier:
+        assert n_amid_held > 2
 
 
 @each_model

@@ -100,7 +100,7 @@ def test_the_default_ranks_rare_events():
         said = model.predict_learn_many(pd.DataFrame(X), y)[:, model.classes.index(True)]
         ratios.append([average_precision_score(y[50_000:], p[50_000:]) for p in (said, truth)])
     ours, best = np.mean(ratios, axis=0)
-    assert ours >= best / 2
+    assert ours >= 0.65 * best
 
 
 def test_the_default_is_calibrated_under_label_noise():
@@ -112,25 +112,19 @@ def test_the_default_is_calibrated_under_label_noise():
     assert np.mean(gaps) < 0.02
 
 
-def test_judging_what_was_served_helps_when_labels_are_late():
-    """Labels come in runs, which quick members exploit only while labels are prompt."""
-    rng, events, mood = np.random.default_rng(0), [], 0.0
-    for x, _ in slope(6000):
-        mood = 0.97 * mood + rng.normal(0, 0.1)
-        events.append((x, x["a"] + mood > 0.5))
+@each_model
+def test_a_column_of_several_hundred_categories_is_learned(Model):
+    rng = np.random.default_rng(0)
+    truth, shops = (rng.random(300) < 0.5).tolist(), rng.integers(0, 300, 4000).tolist()
+    events = [({"shop": f"shop-{shop}", "noise": rng.random()}, truth[shop]) for shop in shops]
+    assert hits(Model(), events)[3000:].mean() > 0.85
 
-    def log_loss(use_served, delay):
-        model, served, loss = StreamBoostClassifier(), [], 0.0
-        for row, (x, y) in enumerate(events):
-            answer, opinions = model.serve_one(x)
-            served.append(opinions if use_served else None)
-            loss -= math.log(answer.get(y, 0.5))
-            if row >= delay:
-                model.learn_one(*events[row - delay], served=served[row - delay])
-        return loss
 
-    assert log_loss(True, 0) == log_loss(False, 0)
-    assert log_loss(True, 300) < 0.8 * log_loss(False, 300)
+@each_model
+@pytest.mark.parametrize("infinity", [math.inf, -math.inf])
+def test_a_column_that_is_infinite_or_missing_is_learned(Model, infinity):
+    events = [({"ratio": infinity if y else None, "c": x["c"]}, y) for x, y in slope(1500)]
+    assert hits(Model(), events)[1000:].mean() > 0.95
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""The blend and the linear member, against their equations written out in plain Python."""
+"""The pools, the neighbours and the linear member, against their equations in plain Python."""
 
 import math
 from collections import defaultdict
@@ -12,6 +12,7 @@ from stream_boost.core.stream.blend import Blend
 from stream_boost.core.stream.chunk import LEARN, SCORE, Chunk
 from stream_boost.core.stream.linear import Linear
 from stream_boost.core.stream.member import NEW
+from stream_boost.core.stream.neighbour_scorer import NeighbourScorer, Space
 
 
 def softmax(scores):
@@ -19,60 +20,125 @@ def softmax(scores):
     return odds / odds.sum()
 
 
-def kalman_blend(opinions, labels, memory):
+class PlainPool:
     """An extended Kalman filter whose observation is "the true class, not one of the rest".
 
     Its derivatives are numerical, so that it shares no algebra with the kernel.
     """
-    n_opinions, n_classes = opinions.shape[1:]
-    weights, noise, evidence = np.full(n_opinions, 1 / n_opinions), 0.0, tuning.NOISE_EVIDENCE
-    covariance = np.eye(n_opinions) * tuning.BLEND_DOUBT
-    for logs, label in zip(np.log(opinions + tuning.OPINION_FLOOR), labels, strict=True):
 
-        def log_odds(weights, logs=logs, label=label):
+    def __init__(self, n_equal, n_extra, wander, memory):
+        self.weights = np.array([1 / n_equal] * n_equal + [0.0] * n_extra)
+        self.covariance = np.eye(len(self.weights)) * tuning.BLEND_DOUBT
+        self.noise, self.evidence = 0.0, tuning.NOISE_EVIDENCE
+        self.wander, self.memory = wander, memory
+
+    def answer(self, logs):
+        return (1 - self.noise) * softmax(self.weights @ logs) + self.noise / logs.shape[1]
+
+    def learn(self, logs, label, trust=1.0, maturity=1.0):
+        def log_odds(weights):
             scores = weights @ logs
             return scores[label] - np.logaddexp.reduce(np.delete(scores, label))
 
-        clean = softmax(weights @ logs)
-        answer = (1 - noise) * clean + noise / n_classes
-        yield answer
-
-        nudges = np.eye(n_opinions) * 1e-5
+        weights, noise = self.weights, self.noise
+        nudges = np.eye(len(weights)) * 1e-5
         slopes = np.array([log_odds(weights + d) - log_odds(weights - d) for d in nudges]) / 2e-5
-        p, own = answer[label], clean[label]
+        p, own = self.answer(logs)[label], softmax(weights @ logs)[label]
         response = (1 - noise) * own * (1 - own)  # of p to the log-odds
-        information = response**2 / (p * (1 - p))
+        information = trust * response**2 / (p * (1 - p))
         distrust = (noise / tuning.MOST_NOISE) ** 8
-        gradient = (1 - distrust) * response / p + distrust * (1 - own)
-        spread = slopes @ covariance @ slopes
+        gradient = trust * ((1 - distrust) * response / p + distrust * (1 - own))
         covariance = np.linalg.inv(
-            np.linalg.inv(covariance) + information * np.outer(slopes, slopes)
+            np.linalg.inv(self.covariance) + information * np.outer(slopes, slopes)
         )
         move = covariance @ slopes * gradient
-        assert slopes @ move == pytest.approx(spread * gradient / (1 + information * spread))
-        weights = weights + move / math.hypot(1, slopes @ move / tuning.LARGEST_BLEND_STEP)
-        covariance += np.diag(tuning.BLEND_WANDER * (covariance.diagonal() < tuning.BLEND_DOUBT))
+        self.weights = weights + move / math.hypot(1, slopes @ move / tuning.LARGEST_BLEND_STEP)
+        wander = self.wander * (1 - own) * trust
+        self.covariance = covariance + np.diag(
+            wander * (covariance.diagonal() < tuning.BLEND_DOUBT)
+        )
 
-        by_noise = (1 / n_classes - own) / (p + 1e-3)
-        evidence += (tuning.NOISE_EVIDENCE - evidence) / memory + by_noise**2
-        noise = min(max(noise + by_noise / evidence, 0), tuning.MOST_NOISE)
+        by_noise = (1 / logs.shape[1] - own) / (p + 1e-3)
+        self.evidence += (tuning.NOISE_EVIDENCE - self.evidence) / self.memory
+        self.evidence += maturity * by_noise**2
+        self.noise = min(max(noise + maturity * by_noise / self.evidence, 0), tuning.MOST_NOISE)
+
+
+def plain_blend(chunk, slow, memory):
+    """Yield each event's three views and its answer."""
+    n_opinions, n_classes = chunk.opinions.shape[1:]
+    prompt = PlainPool(n_opinions, 1, tuning.BLEND_WANDER, memory)
+    steady = PlainPool(len(slow), 0, tuning.STEADY_WANDER, memory)
+    late = PlainPool(3, 1, tuning.BLEND_WANDER, memory)
+    residuals, counts, lateness = np.zeros(n_classes), np.zeros(n_classes), 0
+    grace, steps = tuning.LATENESS_GRACE, tuning.LATENESS_STEPS
+
+    def late_logs(views):
+        return np.log(np.vstack([views + tuning.OPINION_FLOOR, counts + 1]))
+
+    for at, (opinions, label) in enumerate(zip(chunk.opinions, chunk.labels, strict=True)):
+        logs = np.vstack([np.log(opinions + tuning.OPINION_FLOOR), residuals])
+        views = np.array([prompt.answer(logs), steady.answer(logs[slow]), opinions[slow].mean(0)])
+        share = max(lateness - grace, 0) / steps
+        yield views, share * late.answer(late_logs(views)) + (1 - share) * views[0]
+
+        prompt.learn(logs, label)
+        steady.learn(logs[slow], label)
+        if delay := chunk.delays[at]:
+            maturity = chunk.maturity[at] ** tuning.MATURITY_POWER
+            trust = max(1 / (1 + delay / tuning.HALF_TRUST_DELAY), tuning.LEAST_TRUST)
+            late.learn(late_logs(chunk.served[at]), label, maturity * trust, maturity)
+        truth = np.eye(n_classes)[label]
+        counts = counts * (1 - 1 / tuning.CLASS_MEMORY) + truth
+        residuals = residuals * tuning.RESIDUAL_FADING + truth - views[0]
+        lateness = min(max(lateness + (1 if delay else -1), 0), grace + steps)
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])
-def test_the_blend_against_plain_python(n_classes):
-    rng, n_events, n_opinions = np.random.default_rng(0), 400, 3
+def test_the_pools_against_plain_python(n_classes):
+    rng, n_events, n_opinions, slow = np.random.default_rng(0), 400, 3, [0, 2]
     truths = rng.integers(0, n_classes, n_events)
     scores = rng.normal(size=(n_events, n_opinions, n_classes))
     scores[np.arange(n_events), :, truths] += [3, 1, 0]
     chunk = Chunk.around(Rows.empty(n_events, 0, 0), 0, n_opinions, n_classes)
     chunk.opinions[:] = np.apply_along_axis(softmax, 2, scores)
     chunk.labels[:] = np.where(rng.random(n_events) < 0.2, rng.permutation(truths), truths)
-    blend = Blend.start(n_opinions, True, 500).with_classes(np.full(n_classes, NEW))
+    chunk.delays[150:300] = rng.choice([1, 20, 5000], 150)  # prompt, then late, then prompt again
+    chunk.maturity[:] = rng.uniform(0.5, 1, n_events)
+    chunk.served[:] = np.apply_along_axis(softmax, 2, scores + rng.normal(size=scores.shape))
+    blend = Blend.start(n_opinions, slow, 500).with_classes(np.full(n_classes, NEW))
     blend.bind(chunk)(0, n_events, SCORE | LEARN)
-    expected = list(kalman_blend(chunk.opinions, chunk.labels, 500))
-    assert chunk.blended == pytest.approx(np.array(expected), abs=1e-6)
-    assert blend.scorer.noise[0] > 0.01
-    assert blend.scorer.weights.argsort().tolist() == [2, 1, 0]
+    views, answers = zip(*plain_blend(chunk, slow, 500), strict=True)
+    assert chunk.views == pytest.approx(np.array(views), abs=1e-6)
+    assert chunk.blended == pytest.approx(np.array(answers), abs=1e-6)
+    assert blend.scorer.prompt.noise[0] > 0.01
+    assert blend.scorer.prompt.weights[:n_opinions].argmax() == 0
+
+
+@pytest.mark.parametrize(("n_axes", "n_points"), [(1, 3), (4, 70), (7, 700)])
+def test_the_neighbours_against_plain_python(n_axes, n_points):
+    rng, n_classes, horizons = np.random.default_rng(0), 3, np.array([5, 100, 500])
+    values = rng.standard_t(2, size=(n_points + 50, n_axes))
+    values[rng.random(values.shape) < 0.1 * (n_axes > 1)] = np.nan
+    labels = rng.integers(0, n_classes, n_points).astype(np.uint32)
+    weights, columns = rng.uniform(0.5, 2, n_points), 2 * np.arange(n_axes)
+    centres, scales, reaches = rng.uniform(0.5, 2, (3, n_axes)) * [[1], [1], [4]]
+    space = Space(columns, np.zeros(1), centres, scales, reaches)
+    stored, asked = (Rows.from_matrix(part, columns) for part in np.split(values, [n_points]))
+    scorer = NeighbourScorer.of(space, space.points(stored), labels, weights, horizons, spare=9)
+    chunk = Chunk.around(asked, 2 * n_axes, len(horizons), n_classes)
+    scorer.bind(chunk, 0)(0, asked.n_rows)
+
+    places = np.nan_to_num(np.clip((values - centres) * scales, -reaches, reaches))
+    for place, opinions in zip(places[n_points:], chunk.opinions, strict=True):
+        squares = ((places[:n_points] - place) ** 2).sum(axis=1) + 1e-6
+        closest = squares[: horizons[-1]].argmin()
+        votes = (squares[closest] / squares) ** 2 * weights / weights[closest]
+        for horizon, opinion in zip(horizons, opinions, strict=True):
+            near = squares[:horizon].argsort(kind="stable")[: tuning.NEIGHBOURS]
+            tally = np.bincount(labels[near], votes[near], n_classes)
+            tally += tuning.NEIGHBOUR_PRIOR / n_classes
+            assert opinion == pytest.approx(tally / tally.sum(), abs=1e-4)
 
 
 def adagrad(events, n_classes, memory, rate, doubt):

@@ -6,6 +6,7 @@ import pytest
 from river import drift
 
 from stream_boost import AdaBoostClassifier, WindowedAdaBoostClassifier
+from stream_boost.encoding.events import sparse_rows
 from tests.streams.data import hits, messy, run, slope
 
 
@@ -36,9 +37,14 @@ def test_a_refresh_is_one_gradient_step():
     model = WindowedAdaBoostClassifier(100, refit_every=1000, refresh_rates=[0.7])
     run(model, slope(200))
     x = {"a": 0.5, "b": 0.45, "c": 0.5}
-    before = np.frombuffer(model.serve_one(x)[1], count=2)
+
+    def opinion():
+        scorer = model._engine.scorer
+        return scorer.committee.score(sparse_rows([x], scorer.vocabulary, add=False)).opinions[0, 0]
+
+    before = opinion()
     model.learn_one(x, model.classes[0])
-    after = np.frombuffer(model.serve_one(x)[1], count=2)
+    after = opinion()
     assert np.log(after[0] / after[1]) == pytest.approx(
         np.log(before[0] / before[1]) + 2 * 0.7 * before[1]
     )
