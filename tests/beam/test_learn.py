@@ -225,7 +225,7 @@ def test_snapshots_are_those_of_a_monitor_in_the_plain_loop(delay):
             seen.setdefault(record["id"], features(record)),
             record.get("label"),
         )
-        served = model.predict_proba_one(x)
+        served = model.predict_proba_one(x) if features(record) else None
         if y:
             model.learn_one(x, y)
         if features(record):

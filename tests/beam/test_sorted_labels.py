@@ -19,7 +19,7 @@ def learn(by_class, **options):
 
 def accuracy(out):
     later = [row for row in out.predictions if int(row.id) >= 1000]
-    return sum(row.prediction == str(EVENTS[int(row.id)][1]) for row in later) / len(later)
+    return sum(row.label == str(EVENTS[int(row.id)][1]) for row in later) / len(later)
 
 
 @pytest.fixture(scope="module")
@@ -37,5 +37,5 @@ def test_a_monitor_and_publishing_change_nothing_and_no_model_knows_half_a_day(p
     assert len(out.models) >= 4
     X, y = zip(*slope(500, seed=1), strict=True)
     for row in out.models:
-        said = loads(row.model).predict_many(list(X))
+        said = loads(row.data).predict_many(list(X))
         assert sum(a == b for a, b in zip(said, y, strict=True)) > 0.9 * len(y)

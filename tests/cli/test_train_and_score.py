@@ -63,8 +63,8 @@ def test_a_model_whose_features_are_numbered_does_not_go_on_under_other_names(cl
     assert "not text" in failed.err
 
 
-def test_scores_are_the_models_own_as_csv_and_as_json(cli, trained):
-    model = load(trained)
+def test_scores_are_the_frozen_models_as_csv_and_as_json(cli, trained):
+    model = load(trained).freeze(min_events=1)
     rows = table(cli("score", trained, "a.csv", "--keep", "label").out)
     records = read_jsonl(cli("score", trained, "a.csv", "--json").out)
     for (x, y), row, record in zip(EVENTS[:300], rows, records, strict=True):

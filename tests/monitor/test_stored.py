@@ -99,4 +99,6 @@ def test_snapshots_keep_every_field_of_version_1():
         fresh += monitor.observe(x, model.predict_proba_one(x), y)
         model.learn_one(x, y)
     assert json.loads(json.dumps(fresh, allow_nan=False)) == fresh
-    assert {field for field in fields(stored) if "importances" not in field} <= fields(fresh)
+    # What was null then, such as a fit still to come, may have fields of its own now.
+    for field in fields(stored) - fields(fresh):
+        assert "importances" in field or any(new.startswith(f"{field}/") for new in fields(fresh))

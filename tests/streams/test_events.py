@@ -109,15 +109,19 @@ def test_memory_levels_off_under_endless_novelty(Model, novelty):
 
 
 def test_a_reused_code_inherits_no_meaning(Model):
-    """Each category lives briefly, so new ones with the same label must be alike."""
+    """Each category lives briefly, so all that can be known of a new one is its own label."""
     model, rng = small(Model), np.random.default_rng(0)
     for n in range(3000):
         label = bool(rng.random() < 0.5)
         run(model, [({"user": f"user-{n}"}, label)] * 3)
-    strangers = [{"user": f"stranger-{n}"} for n in range(40)]
-    for x in strangers:
-        model.learn_one(x, True, w=1e-9)
-    assert np.ptp(model.predict_proba_array(strangers)[:, 0]) < 1e-4
+    for n in range(40):
+        # One takes a code that was used before. The other's is new, whatever has been dropped.
+        twin = copy.deepcopy(model)
+        twin._engine._add_names([("user", f"filler-{each}") for each in range(4000)])
+        for each in (model, twin):
+            each.learn_one({"user": f"stranger-{n}"}, True)
+        expected = twin.predict_proba_one({"user": f"stranger-{n}"})
+        assert model.predict_proba_one({"user": f"stranger-{n}"}) == pytest.approx(expected)
     assert model.report()["dropped"]["categories"] > 1000
 
 

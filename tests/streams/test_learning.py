@@ -185,7 +185,9 @@ def test_the_report_is_plain_data_about_the_fits():
     run(model, events)
     report = json.loads(json.dumps(model.report(), allow_nan=False))
     parts = [*report["windows"], report["online"], report["linear"]]
-    assert sum(part["share"] for part in parts) == pytest.approx(1)
+    others = report["shares"]["neighbours"] + report["shares"]["runs"]
+    assert sum(part["share"] for part in parts) + others == pytest.approx(1)
+    assert sum(report["shares"].values()) == pytest.approx(1)
     for window in report["windows"]:
         fit = window["fit"]
         assert sum(fit["margins"]) == fit["rows"] <= window["size"]

@@ -17,7 +17,7 @@ from river import (
 )
 
 from stream_boost import OnlineAdaBoostClassifier, WindowedAdaBoostClassifier
-from tests.streams.data import MODELS, each_model, messy, run, slope, small
+from tests.streams.data import MODELS, each_model, learned, messy, run, slope, small
 
 VARIANTS = [
     WindowedAdaBoostClassifier(100, drift_detector=drift.ADWIN(), algorithm="real", seed=None),
@@ -110,9 +110,9 @@ def test_learning_need_not_follow_its_own_prediction(Model):
     events, scoring, silent = slope(500), Model(), Model()
     reused = {}
     for x, y in events:
-        reused.update(x, a=0.0)
+        reused.update(x, a=-1000.0)
         scoring.predict_one(reused)
         reused.update(x)
         scoring.learn_one(reused, y)
         silent.learn_one(x, y)
-    assert scoring.to_bytes() == silent.to_bytes()
+    assert learned(scoring) == learned(silent)

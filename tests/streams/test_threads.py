@@ -8,12 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pandas as pd
 
 from stream_boost import StreamBoostClassifier
-from tests.streams.data import each_model, messy, run, slope, small
+from tests.streams.data import each_model, learned, messy, run, slope, small
 
 
 @each_model
 def test_every_answer_to_another_thread_comes_from_a_whole_model(Model):
-    events, probe, reference = messy(1200), messy(1, seed=9)[0][0], small(Model)
+    events, reference = messy(1200), small(Model)
+    probe = messy(1, seed=9)[0][0] | {"a": 1000.0}  # so that no label is taken for its own
     whole = {()}
     for x, y in events:
         reference.learn_one(x, y)
@@ -35,7 +36,7 @@ def test_every_answer_to_another_thread_comes_from_a_whole_model(Model):
         thread.join()
     assert len(answers) > 5
     assert answers <= whole
-    assert model.to_bytes() == reference.to_bytes()
+    assert learned(model) == learned(reference)
 
 
 @each_model

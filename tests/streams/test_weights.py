@@ -53,9 +53,9 @@ def test_the_effect_of_one_weighted_event_fades(Model):
     X, y = map(list, zip(*slope(30_000), strict=True))
     model = Model()
     model.learn_many(X[:3000], y[:3000], [1] * 1000 + [2] + [1] * 1999)
-    assert np.abs(model._engine.committee.blend.scorer.offsets).max() > 1e-4
+    assert np.abs(model._engine.committee.blend.scorer.prompt.offsets).max() > 1e-4
     model.learn_many(X[3000:], y[3000:])
-    assert not model._engine.committee.blend.scorer.offsets.any()
+    assert not model._engine.committee.blend.scorer.prompt.offsets.any()
 
 
 @pytest.mark.parametrize("key", ["Fraud", "1"])
