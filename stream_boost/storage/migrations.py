@@ -138,6 +138,7 @@ def _blend_2(committee: Tree) -> Tree:
             "covariance": np.eye(len(scorer[name]["inputs"])) * 0.05,
             "wander": wander,
             "noise_evidence": np.array([30.0]),
+            "unevenness": np.ones(1),
             "noise_fading": 1 - 1 / memory,
         }
     blend["prompt"] |= {"covariance": old["covariance"], "noise_evidence": old["noise"][1:]}

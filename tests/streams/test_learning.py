@@ -57,6 +57,15 @@ def test_balanced_class_weights_find_the_rare_class(Model):
     assert recall(Model(class_weight="balanced")) > 0.55 > 0.2 > recall(Model())
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_the_blend_does_not_chase_each_heavy_event(seed):
+    rng, model = np.random.default_rng(seed), StreamBoostClassifier(class_weight="balanced")
+    X = pd.DataFrame(rng.normal(size=(15_000, 3)))
+    y = rng.random(15_000) < 1 / (1 + np.exp(5 - 1.5 * X[0].to_numpy()))
+    said, y = model.predict_learn_many(X, y)[5000:, model.classes.index(True)] > 0.5, y[5000:]
+    assert min(said[y].mean(), 1 - said[~y].mean()) > 0.65  # the best rule gets 0.76 of each
+
+
 @each_model
 @pytest.mark.parametrize("class_weight", ["balanced", {True: 100}])
 @pytest.mark.parametrize("seed", range(4))

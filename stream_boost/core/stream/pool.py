@@ -56,12 +56,13 @@ class Filter(NamedTuple):
     wander: Annotated[float, Between(ge=0, le=1)]
     noise_evidence: Annotated[np.ndarray, Array(float, 1, low=0)]
     noise_fading: Annotated[float, Between(ge=0, le=1)]
+    unevenness: Annotated[np.ndarray, Array(float, 1, low=0)]  # the recent mean of influence²
 
     @staticmethod
     def start(pool: Pool, wander: float, memory: int) -> "Filter":
         covariance = np.eye(len(pool.inputs)) * tuning.BLEND_DOUBT
         fading = 1 - 1 / min(memory, tuning.NOISE_MEMORY)
-        return Filter(covariance, wander, np.array([tuning.NOISE_EVIDENCE]), fading)
+        return Filter(covariance, wander, np.array([tuning.NOISE_EVIDENCE]), fading, np.ones(1))
 
 
 @inner
@@ -97,6 +98,7 @@ def learn_weights(
         kalman.covariance,
     )
     slopes, gain, is_weighted = scratch[0], scratch[1], influence != 1
+    kalman.unevenness[0] += (influence * influence - kalman.unevenness[0]) / tuning.WEIGHT_MEMORY
     influence *= trust
     rest, given = 1.0 - clean[label] + 1e-12, (1 - noise) * clean[label] + noise / len(clean)
     for at in range(len(weights)):
@@ -118,6 +120,11 @@ def learn_weights(
             offsets[other] += step * ((other == label) - clean[other])
         else:
             offsets[other] *= tuning.OFFSET_FADING * (abs(offsets[other]) > 1e-9)
+
+    # A heavy event is one observation, not many, or the weights would chase each in turn. So all
+    # count by Kish's effective sample size, which keeps their proportions.
+    worth = 1 / kalman.unevenness[0] if kalman.unevenness[0] > 1 else 1.0
+    gradient, information, trust = gradient * worth, information * worth, trust * worth
 
     spread = 0.0
     for at in range(len(weights)):
