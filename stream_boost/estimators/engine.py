@@ -242,6 +242,7 @@ class Engine:
             )
             if run_steps(steps):
                 self._use(committee.with_buffer_room(work.row))
+                self._last_predicted = self._last_predicted if is_last else None
                 return self._learn(x, y, weight, time)
             self._last_predicted = None
             now, is_stale = work.n_events[0], work.time[0] > committee.stale_after

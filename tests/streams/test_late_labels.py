@@ -137,6 +137,17 @@ def test_saving_at_any_moment_resumes_bit_for_bit(Model, schedule, size):
     assert model.to_bytes() == steady.to_bytes()
 
 
+def test_a_first_label_for_the_newest_prediction_leaves_the_others_waiting():
+    model, events = StreamBoostClassifier(), slope(30)
+    for x, _ in events:
+        model.predict_one(x)
+    twin = loads(model.to_bytes())
+    for event in events[::-1]:
+        model.learn_one(*event)
+        twin.learn_one(*event)
+    assert model.to_bytes() == twin.to_bytes()
+
+
 @each_model
 @pytest.mark.parametrize("form", [list, pd.DataFrame])
 def test_learn_many_after_predict_many_equals_the_loop(Model, form):
