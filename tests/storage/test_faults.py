@@ -45,8 +45,8 @@ def files():
     for model in models.values():
         run(model, events)
     late = models["late"] = StreamBoostClassifier(window_sizes=(16, 32, 48), n_models=2)
-    run(late, events[:40])
-    for x, y in sorted_calls(events[40:], 80)[:-20]:
+    run(late, events[:70])  # by when it has met every feature
+    for x, y in sorted_calls(events[70:], 50)[:-20]:
         call(late, x, y)
     assert late.n_held > 0  # and the last 20 predictions wait
     batch = AdaBoostClassifier(n_estimators=4, max_depth=2)

@@ -109,20 +109,17 @@ def test_memory_levels_off_under_endless_novelty(Model, novelty):
 
 
 def test_a_reused_code_inherits_no_meaning(Model):
-    """Each category lives briefly, so all that can be known of a new one is its own label."""
+    """Two strangers take the codes of two users who are gone, and must get the same answer."""
     model, rng = small(Model), np.random.default_rng(0)
     for n in range(3000):
-        label = bool(rng.random() < 0.5)
-        run(model, [({"user": f"user-{n}"}, label)] * 3)
-    for n in range(40):
-        # One takes a code that was used before. The other's is new, whatever has been dropped.
-        twin = copy.deepcopy(model)
-        twin._engine._add_names([("user", f"filler-{each}") for each in range(4000)])
-        for each in (model, twin):
-            each.learn_one({"user": f"stranger-{n}"}, True)
-        expected = twin.predict_proba_one({"user": f"stranger-{n}"})
-        assert model.predict_proba_one({"user": f"stranger-{n}"}) == pytest.approx(expected)
+        run(model, [({"user": f"user-{n}"}, bool(rng.random() < 0.5))] * 3)
     assert model.report()["dropped"]["categories"] > 1000
+    for n in range(40):
+        pair = [{"user": f"first-{n}"}, {"user": f"second-{n}"}]
+        for stranger in pair:  # this gives each a code, and teaches next to nothing
+            model.learn_one(stranger, True, w=1e-9)
+        first, second = model.predict_proba_many(pair)
+        assert first == pytest.approx(second, abs=1e-4)
 
 
 def test_classes_come_and_stay(Model):

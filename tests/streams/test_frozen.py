@@ -41,12 +41,18 @@ def test_it_keeps_its_answers(Model):
     frozen, X = model.freeze(), [x for x, _ in events[600:]]
     before = frozen.predict_proba_array(X)
     assert np.mean(before.argmax(axis=1) == model.predict_proba_array(X).argmax(axis=1)) > 0.9
-    assert len(frozen.to_bytes()) < len(model.to_bytes())
     run(model, events[600:])
     for twin in (frozen, loads(frozen.to_bytes()), pickle.loads(pickle.dumps(frozen))):
         assert np.array_equal(twin.predict_proba_array(X), before)
         assert [list(twin.predict_proba_one(x).values()) for x in X] == before.tolist()
         assert twin.version == frozen.version != model.freeze().version
+
+
+@each_model
+def test_it_is_far_smaller_than_a_model_with_full_windows(Model):
+    model = Model()
+    model.learn_many(*map(list, zip(*messy(20_000), strict=True)))
+    assert len(model.freeze().to_bytes()) < len(model.to_bytes()) / 2
 
 
 def test_events_fit_straight_into_a_frozen_model():
@@ -91,20 +97,37 @@ def test_five_events_make_a_name_or_a_category_known(freeze):
     assert b"name4" not in frozen.to_bytes()
 
 
+def seldom_late():
+    return [({**x, "late": x["late"] if n % 3 else None}, y) for n, (x, y) in enumerate(messy(900))]
+
+
 @each_model
 def test_a_name_that_is_left_out_counts_as_missing_and_a_category_as_unknown(Model, monkeypatch):
     """With so high a bar, names and categories that the trees do test are left out."""
     model, probes = Model(), [x for x, _ in messy(200, seed=1)]
-    run(
-        model,
-        [({**x, "late": x["late"] if n % 3 else None}, y) for n, (x, y) in enumerate(messy(900))],
-    )
+    run(model, seldom_late())
     monkeypatch.setattr(tuning, "LEAST_SUPPORT", 500)  # so that both have the same centroids
-    whole, cut = model.freeze(min_events=1), loads(model.freeze(min_events=500).to_bytes())
+    whole = model.freeze(min_events=2)  # with 1 its moments would not be blurred
+    cut = loads(model.freeze(min_events=500).to_bytes())
     assert (cut.features, cut.categories("colour")) == (["a", "colour", "gappy", "id", "mixed"], [])
     probes = [{**x, "mixed": 1} for x in probes]
     hidden = [{**x, "late": None, "colour": "?", "id": "?"} for x in probes]
     assert cut.predict_proba_array(probes) == pytest.approx(whole.predict_proba_array(hidden))
+
+
+def test_the_neighbours_lose_the_axis_of_a_name_that_is_left_out():
+    """Read as missing, it would still need the centroids' places on it, which few events gave."""
+    model, events = StreamBoostClassifier(), seldom_late()
+    run(model, events)
+
+    def n_axes(frozen):
+        members = storage.loads(frozen.to_bytes())[1]["committee"]["members"]
+        return [len(member["space"]["columns"]) for member in members if "space" in member]
+
+    whole, cut = model.freeze(min_events=1), model.freeze(min_events=500)
+    assert n_axes(cut)[0] < n_axes(whole)[0]
+    X = [x for x, _ in events]
+    assert cut.predict_proba_many(X) == cut.predict_proba_many([x | {"late": None} for x in X])
 
 
 @each_way
