@@ -41,6 +41,7 @@ SHORT, MIDDLE, LONG = (plan.size for plan in tuning.WINDOWS)
 AS_IT_IS = contextlib.nullcontext()
 VARIANTS = {
     "Nothing": ({}, AS_IT_IS),
+    "Nothing, with another seed": ({"seed": 1}, AS_IT_IS),
     "The short window": ({"window_sizes": (None, MIDDLE, LONG)}, AS_IT_IS),
     "The middle window": ({"window_sizes": (SHORT, None, LONG)}, AS_IT_IS),
     "The long window": ({"window_sizes": (SHORT, MIDDLE, None)}, AS_IT_IS),
@@ -66,7 +67,10 @@ def rows(streams: list[Stream]) -> Iterator[list[str]]:
             wrong = np.array([[errors(make(), each, d) for each in streams] for d in DELAYS])
             rare = np.mean([rare_class_precision(make, seed) for seed in range(RARE_SEEDS)], axis=0)
         whole = wrong if whole is None else whole
-        changes = [f"{geometric_mean(ratios) - 1:+.1%}" for ratios in wrong / whole]
+        changes = [
+            f"{geometric_mean(ratios) - 1:+.1%} ({np.median(ratios) - 1:+.1%})"
+            for ratios in wrong / whole
+        ]
         yield [name, *changes, f"{rare[0] / rare[1]:.2f}"]
 
 
@@ -76,7 +80,11 @@ def main() -> None:
     parser.add_argument("--rows", type=int, help="use only the first rows of each stream")
     options = parser.parse_args()
     header = ["Left out", "Errors, at once", "Errors, 1,000 late", "Rare classes"]
-    print_table("Ablation", header, rows(read_streams(options.folder, options.rows)))
+    print_table(
+        "Ablation, with medians in brackets",
+        header,
+        rows(read_streams(options.folder, options.rows)),
+    )
 
 
 if __name__ == "__main__":

@@ -82,7 +82,10 @@ def measure(stream: Stream, with_moa: bool) -> dict[str, Any]:
 
 
 def no_change(y: np.ndarray, delay: int) -> float:
-    return 100 * float(np.mean(y[delay + 1 :] == y[: -delay - 1]))
+    """The accuracy of repeating the latest label that has come, on the rows that count."""
+    said = np.zeros((len(y), y.max() + 1))
+    said[np.arange(delay + 1, len(y)), y[: -delay - 1]] = 1
+    return judged(said, y, delay)["accuracy"]
 
 
 def print_accuracy(streams: list[Stream], results: list[dict[str, Any]], case: Any) -> None:

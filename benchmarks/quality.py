@@ -62,6 +62,7 @@ def against_boosters(streams: list[Stream], peers: pd.DataFrame) -> Iterator[lis
         ratios.append((100 - ours) / (100 - best))
         yield [stream.name, f"{ours:.2f}", f"{best:.2f}", f"{ratios[-1]:.2f}"]
     yield ["geometric mean", "", "", f"{geometric_mean(ratios):.3f}"]
+    yield ["median", "", "", f"{np.median(ratios):.3f}"]
 
 
 def main() -> None:
