@@ -7,17 +7,18 @@ from typing import Any
 from stream_boost import storage
 from stream_boost.estimators.parameters import names, whole
 from stream_boost.monitor.alarms import Alarm
-from stream_boost.monitor.outcomes import (
-    NONE,
-    as_list,
-    check_probabilities,
-    checked_matrix,
-    follow_labels,
+from stream_boost.monitor.batches import (
+    one_per_row,
+    read_rows,
+    with_earlier_events,
+    with_own_labels,
 )
-from stream_boost.monitor.reading import Event, Piece, plain, read_frame, read_time, read_times
+from stream_boost.monitor.outcomes import as_list, check_label, check_probabilities
+from stream_boost.monitor.reading import Event, plain, read_time, read_times
 from stream_boost.monitor.recorder import Entry, Recorder, Served
 from stream_boost.monitor.snapshot import Snapshot, booster_panel
 from stream_boost.serving.join import MAX_WAITING, DuplicateError, LabelJoin
+from stream_boost.serving.judged import Judged
 
 STATE_VERSION = 1
 _KIND = "DriftMonitor"
@@ -84,10 +85,7 @@ class DriftMonitor:
         self, x: Event, probabilities: Served, y: Any = None, *, id: Any = None, t: Any = None
     ) -> list[Snapshot]:
         """Take an event and what was predicted for it. With an `id`, its label may come later."""
-        try:
-            entry = (dict(x), dict(probabilities), y, self._last_label)
-        except (TypeError, ValueError):
-            raise _not_dicts(x, probabilities) from None
+        entry = _entry(x, probabilities, y, self._last_label)
         time = None if t is None else read_time(t)
         new_classes = self._check(entry[1], y)
         if id is not None:
@@ -119,37 +117,50 @@ class DriftMonitor:
             return []
         return self._accept((waiting[0], waiting[1], y, waiting[3]), new_classes, None)
 
+    def judge(self, x: Event, probabilities: Served, y: Any, last_label: Any) -> list[Snapshot]:
+        """Take the label of an event that was observed with no id, and that the caller has kept.
+
+        `probabilities` are those served then, and `last_label` the latest label known then.
+        """
+        entry = _entry(x, probabilities, y, last_label)
+        hash(last_label)  # a list would fail later, amid other events
+        if y is None:
+            check_label(y)
+        return self._accept(entry, self._check(entry[1], y), None)
+
     def forget(self, id: Any) -> None:
         """Drop whatever is held under `id`, so that it can name a new event."""
         self._join.forget(id)
 
     def observe_many(
-        self, X: Any, probabilities: Any, classes: Sequence[Any], y: Any = None, *, t: Any = None
+        self,
+        X: Any,
+        probabilities: Any,
+        classes: Sequence[Any],
+        y: Any = None,
+        *,
+        t: Any = None,
+        judged: Judged | None = None,
     ) -> list[Snapshot]:
         """Do as `observe` would for each row of a frame, or each dict of a list.
 
         `probabilities` has a column for each of `classes`; a row of zeros is no prediction.
+        `judged`, in place of `y`, holds the calls of `judge` that come amid the rows.
         """
-        events: Piece
-        if isinstance(X, list | tuple):
-            try:
-                events, size = list(map(dict, X)), len(X)
-            except (TypeError, ValueError):
-                raise TypeError("X must be a frame, or a list of dicts of features") from None
-        else:
-            events, size = read_frame(X, self._nominal)
-        classes = as_list(classes)
-        matrix = checked_matrix(probabilities, size, classes)
-        labels = [None] * size if y is None else _one_per_row("y", y, size)
-        times = None if t is None else read_times(_one_per_row("t", t, size))
+        if y is not None and judged is not None:
+            raise ValueError("give the labels either in y or in judged, not both")
+        classes, known = as_list(classes), self._recorder.classes
+        rows = read_rows(X, probabilities, classes, y, self._nominal)
+        times = None if t is None else read_times(one_per_row("t", t, len(rows.labels)))
 
         self._settle()
-        if size:
-            outcomes, debuts = self._recorder.classes.read_matrix(matrix, classes, labels)
-            codes = self._recorder.classes.codes
-            last = follow_labels(outcomes, codes.get(self._last_label, NONE))
-            self._last_label = None if last == NONE else list(codes)[last]
-            self._recorder.add_rows(events, outcomes, times, debuts)
+        if judged is None:
+            scored, pairs, debuts = with_own_labels(rows, classes, known, self._last_label)
+        else:
+            scored, pairs, debuts = with_earlier_events(rows, classes, known, judged, self._nominal)
+        if len(pairs.outcomes):
+            self._last_label = list(known.codes)[pairs.outcomes["label"][-1]]
+        self._recorder.add_batch(scored, pairs, times, debuts)
         return self._deliver()
 
     def flush(self) -> list[Snapshot]:
@@ -259,17 +270,14 @@ class DriftMonitor:
         return snapshots
 
 
-def _not_dicts(x: Any, probabilities: Any) -> TypeError:
-    if not hasattr(x, "keys"):
-        return TypeError(f"x must be a dict of features; got {x!r:.80}")
-    return TypeError(
-        "probabilities must be a dict from label to probability, as predict_proba_one returns, "
-        f"or {{}} for no prediction; got {probabilities!r:.80}"
-    )
-
-
-def _one_per_row(name: str, values: Any, size: int) -> list[Any]:
-    listed = as_list(values)
-    if len(listed) != size:
-        raise ValueError(f"{name} has {len(listed)} values for {size} rows")
-    return listed
+def _entry(x: Any, probabilities: Any, y: Any, last_label: Any) -> Entry:
+    """The dicts are copied, because the caller may change them."""
+    try:
+        return dict(x), dict(probabilities), y, last_label
+    except (TypeError, ValueError):
+        if not hasattr(x, "keys"):
+            raise TypeError(f"x must be a dict of features; got {x!r:.80}") from None
+        raise TypeError(
+            "probabilities must be a dict from label to probability, as predict_proba_one returns, "
+            f"or {{}} for no prediction; got {probabilities!r:.80}"
+        ) from None

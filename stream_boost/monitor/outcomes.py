@@ -3,7 +3,7 @@
 import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from itertools import repeat
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,6 +25,14 @@ OUTCOME = np.dtype(
         ("of_second", np.float64),
     ]
 )
+
+
+class Debut(NamedTuple):
+    """A class's first appearance in a batch."""
+
+    step: int
+    column: int  # orders the classes of one step; its label comes last
+    label: Any
 
 
 def as_list(values: Any) -> list[Any]:
@@ -69,6 +77,11 @@ def is_absent(label: Any) -> bool:
         return False
 
 
+def check_label(label: Any) -> None:
+    if is_absent(label):
+        raise ValueError(f"a label cannot be missing; got {label!r}")
+
+
 class Classes:
     """Numbers the classes in the order in which they first get a label or any probability."""
 
@@ -88,8 +101,7 @@ class Classes:
             raise ValueError(f"there are over {MAX_CLASSES} classes; is the label continuous?")
         names = set(self.names) if new else set()
         for label in new:
-            if is_absent(label):
-                raise ValueError(f"a label cannot be missing; got {label!r}")
+            check_label(label)
             if str(label) in names:
                 raise ValueError(f"label {label!r} is spelled like a label of another type")
             names.add(str(label))
@@ -108,46 +120,53 @@ class Classes:
         matrix = np.zeros((len(served), max(len(self), 2)))
         for label, code in self.codes.items():
             matrix[:, code] = np.fromiter(map(dict.get, served, repeat(label), repeat(0.0)), float)
-        outcomes = _outcomes(matrix, self._encode(labels))
-        outcomes["last_label"] = self._encode(last_labels)
+        outcomes = _outcomes(matrix, self.encode(labels))
+        outcomes["last_label"] = self.encode(last_labels)
         return outcomes
 
-    def read_matrix(
-        self, matrix: np.ndarray, classes: Sequence[Any], labels: Sequence[Any]
-    ) -> tuple[np.ndarray, list[int]]:
-        """Return the outcomes, and the row at which each new class appears and is registered."""
+    def find_debuts(
+        self, matrix: np.ndarray, classes: Sequence[Any], labels: Sequence[Any], steps: np.ndarray
+    ) -> list[Debut]:
+        """Return where unknown classes first appear, given the step at which each row comes."""
         served = matrix > 0
         debuts = [
-            (int(served[:, column].argmax()), column, label)
+            Debut(int(steps[served[:, column].argmax()]), column, label)
             for column, label in enumerate(classes)
             if label not in self.codes and served[:, column].any()
         ]
-        debuts += [
-            (row, len(classes), label)
+        return debuts + [
+            Debut(int(steps[row]), len(classes), label)
             for label, row in _first_rows(labels, self.codes).items()
             if not is_absent(label)
         ]
-        first_rows: dict[Any, int] = {}
-        for row, _, label in sorted(debuts):
-            first_rows.setdefault(label, row)
-        self.register(first_rows)
 
+    def register_debuts(self, debuts: list[Debut]) -> list[int]:
+        """Register new classes in order of appearance, and return the step of each."""
+        first_steps: dict[Any, int] = {}
+        for step, _, label in sorted(debuts):
+            first_steps.setdefault(label, step)
+        self.register(first_steps)
+        return list(first_steps.values())
+
+    def read_matrix(
+        self, matrix: np.ndarray, classes: Sequence[Any], labels: Sequence[Any]
+    ) -> np.ndarray:
+        """Return the outcomes of rows whose classes are all registered."""
         ordered = np.zeros((len(matrix), max(len(self), 2)))
         for column, label in enumerate(classes):
             if label in self.codes:
                 ordered[:, self.codes[label]] = matrix[:, column]
-        return _outcomes(ordered, self._encode(labels)), list(first_rows.values())
+        return _outcomes(ordered, self.encode(labels))
 
-    def _encode(self, labels: Sequence[Any]) -> np.ndarray:
+    def encode(self, labels: Sequence[Any]) -> np.ndarray:
         return np.fromiter(map(self.codes.get, labels, repeat(NONE)), np.int64, len(labels))
 
 
-def follow_labels(outcomes: np.ndarray, last_label: int) -> int:
-    """Give each labelled outcome the label before it, and return the last of them."""
+def follow_labels(outcomes: np.ndarray, last_label: int) -> None:
+    """Give each labelled outcome the label before it."""
     labelled = outcomes["label"] != NONE
     chain = np.concatenate([[last_label], outcomes["label"][labelled]])
     outcomes["last_label"][labelled] = chain[:-1]
-    return int(chain[-1])
 
 
 def _first_rows(labels: Sequence[Any], known: Mapping[Any, int]) -> dict[Any, int]:

@@ -11,7 +11,7 @@ import numpy as np
 from stream_boost.encoding import frames
 from stream_boost.encoding.tables import Column, Table, read_column
 from stream_boost.encoding.values import interpret, seconds
-from stream_boost.monitor.columns import Columns, compact, take
+from stream_boost.monitor.columns import Columns, as_values, compact, take
 
 MAX_FEATURES = 1024
 LEAST_PRESENCE = 0.02  # of a block; a name in fewer of its events, as most words are, is not read
@@ -37,6 +37,8 @@ def read_frame(frame: Any, nominal: frozenset[Hashable]) -> tuple[Piece, int]:
         events = frames.frame_events(frame)
         return events, len(events)
     columns = table.columns[:MAX_FEATURES]
+    if table is frame:  # it may have been read with other nominal features than the monitor's
+        columns = [_as_nominal(c) if c.name in nominal else c for c in columns]
     # The numbers are copied because the caller may change its frame.
     return {c.name: c._replace(numbers=c.numbers.copy()) for c in columns}, table.n_rows
 
@@ -62,6 +64,12 @@ def read_times(values: list[Any]) -> np.ndarray:
 def plain(event: Event, nominal: frozenset[Hashable]) -> Event:
     """Return an event that can be stored, and that reads just as this one does."""
     return {name: _read_value(value, name in nominal) for name, value in event.items()}
+
+
+def _as_nominal(column: Column) -> Column:
+    if np.isnan(column.numbers).all():
+        return column
+    return read_column(column.name, as_values(column), nominal=True)
 
 
 def _read_value(value: Any, nominal: bool) -> float | str:

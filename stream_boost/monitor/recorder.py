@@ -2,17 +2,18 @@
 
 import copy
 import math
+import sys
 from collections.abc import Hashable, Mapping
 from dataclasses import asdict
 from operator import is_
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from stream_boost.monitor.alarms import Alarm, AlarmLog
 from stream_boost.monitor.errors import STEP
 from stream_boost.monitor.ledger import Ledger
-from stream_boost.monitor.outcomes import NONE, Classes
+from stream_boost.monitor.outcomes import Classes
 from stream_boost.monitor.reading import Event, Piece, take_rows
 from stream_boost.monitor.snapshot import SNAPSHOT_VERSION, Snapshot
 from stream_boost.monitor.tables import BLOCK
@@ -20,6 +21,27 @@ from stream_boost.monitor.watcher import Watcher
 
 Served = Mapping[Any, float]
 Entry = tuple[Event, Served, Any, Any]  # an event, its probabilities, its label, the last label
+
+
+class Part(NamedTuple):
+    """A batch's scored events, or its judged ones.
+
+    A step is one call of the loop that the batch stands for. An event that comes with its label is
+    in both parts, at the same step.
+    """
+
+    events: Piece
+    outcomes: np.ndarray
+    steps: np.ndarray  # ascending
+
+    def step_of(self, row: int) -> int:
+        return int(self.steps[row]) if row < len(self.steps) else sys.maxsize
+
+    def until(self, step: int, start: int) -> slice:
+        return slice(start, int(self.steps.searchsorted(step, "right")))
+
+    def take(self, rows: slice) -> tuple[Piece, np.ndarray]:
+        return take_rows(self.events, rows), self.outcomes[rows].copy()
 
 
 class Recorder:
@@ -58,27 +80,24 @@ class Recorder:
             self._add_judged(*(read if same else self._read(judged)))
         self._advance(self.classes.names)
 
-    def add_rows(
-        self, events: Piece, outcomes: np.ndarray, times: np.ndarray | None, debuts: list[int]
+    def add_batch(
+        self, scored: Part, judged: Part, times: np.ndarray | None, debuts: list[int]
     ) -> None:
-        """Take any number of events. `debuts` are the rows at which the newest classes appear."""
-        labelled = outcomes["label"] != NONE
-        start = 0
-        while start < len(outcomes):
-            rows = slice(start, start + self.room_for_events())
-            with_label = labelled[rows].nonzero()[0][: self.room_for_labels()] + start
-            if len(with_label) == self.room_for_labels():
-                rows = slice(start, int(with_label[-1]) + 1)
-            piece, its_outcomes = take_rows(events, rows), outcomes[rows].copy()
-            self._add_scored(piece, its_outcomes)
-            if len(with_label) == len(its_outcomes):
-                self._add_judged(piece, its_outcomes)
-            else:
-                self._add_judged(take_rows(events, with_label), outcomes[with_label])
+        """Take any number of events and labels. `debuts` are the steps of the newest classes."""
+        rows = pairs = slice(0, 0)
+        while rows.stop < len(scored.steps) or pairs.stop < len(judged.steps):
+            last_step = min(
+                scored.step_of(rows.stop + self.room_for_events() - 1),
+                judged.step_of(pairs.stop + self.room_for_labels() - 1),
+            )
+            rows, pairs = scored.until(last_step, rows.stop), judged.until(last_step, pairs.stop)
+            taken = scored.take(rows)
+            self._add_scored(*taken)
+            # The watcher reads a block only once if it gets the very same pieces both ways.
+            self._add_judged(*(taken if judged is scored else judged.take(pairs)))
             if times is not None:
-                self.see_time(float(times[rows].max()))
-            start += len(its_outcomes)
-            to_come = sum(row >= start for row in debuts)
+                self.see_time(float(times[rows].max(initial=-math.inf)))
+            to_come = sum(step > last_step for step in debuts)
             self._advance(self.classes.names[: len(self.classes) - to_come])
 
     def take_news(self) -> tuple[list[Alarm], list[Snapshot]]:
