@@ -2,10 +2,26 @@
 
 import argparse
 import codecs
+import re
 from collections.abc import Callable
+from datetime import timedelta
 from typing import Any
 
 MAX_DELAY = 1_000_000
+
+_DURATION = re.compile(r"([0-9]{1,9}(?:\.[0-9]+)?) *([a-z]+)")
+_UNITS = {
+    spelling: unit
+    for unit, short in {
+        "seconds": "s sec secs",
+        "minutes": "m min mins",
+        "hours": "h hr hrs",
+        "days": "d",
+        "weeks": "w wk wks",
+    }.items()
+    for spelling in (unit, unit[:-1], *short.split())
+}
+_LONGEST = timedelta(days=36_500)
 
 
 def parser() -> argparse.ArgumentParser:
@@ -23,13 +39,12 @@ def parser() -> argparse.ArgumentParser:
     add = command("evaluate", "score and then learn each row of a file, and print how well it went")
     _labelled_file(add)
     _new_model(add)
-    add(
-        "--delay",
-        type=_within(0, MAX_DELAY),
-        default=0,
-        metavar="N",
-        help="a row's label comes just before the Nth row after it",
-    )
+    _live_model(add)
+    _label_arrival(add)
+    add("--since", metavar="TIME", help="judge only the rows from this time on")
+    add("--compare", metavar="COLUMN", help="judge this column of scores beside the model's")
+    add("--predictions", metavar="FILE", help="write each row's prediction: CSV, or FILE.jsonl")
+    _columns(add, "--keep", "copy this column to the predictions")
     add("--report", metavar="PAGE", help="write an HTML report")
     add("--snapshots", metavar="FILE", help="write the monitor's snapshots, for `dashboard`")
     add("--json", action="store_true", help="print one JSON object")
@@ -40,6 +55,8 @@ def parser() -> argparse.ArgumentParser:
     add("-o", "--output", required=True, metavar="MODEL", help="where to save the model")
     add("--from", dest="start", metavar="MODEL", help="go on from a saved model")
     _new_model(add)
+    _live_model(add)
+    _label_arrival(add)
     _file_spelling(add)
 
     add = command("score", "predict each row of a file with a saved model")
@@ -48,6 +65,7 @@ def parser() -> argparse.ArgumentParser:
     _columns(add, "--keep", "copy this column to the output")
     add("-o", "--output", metavar="FILE", help="default: standard output")
     add("--json", action="store_true", help="write JSON Lines, not CSV")
+    _reasons(add)
     _file_spelling(add)
 
     add = command("run", "serve and learn the events and labels that come on standard input")
@@ -56,8 +74,9 @@ def parser() -> argparse.ArgumentParser:
     add("--id", default="id", metavar="KEY", help="joins a label to its event (default: id)")
     add("--from", dest="start", metavar="MODEL", help="start from a saved model")
     add("--checkpoint-every", type=_within(1), default=60, metavar="SECONDS", help="default: 60")
-    add("--max-waiting", type=_within(1), metavar="N", help="events kept for their labels")
     _new_model(add)
+    _live_model(add)
+    _reasons(add)
     _value_spelling(add)
 
     add = command("dashboard", "serve a live page and /metrics from a file of snapshots")
@@ -83,6 +102,36 @@ def _new_model(add: Any) -> None:
     _columns(add, "--nominal", "this column's values are categories, even if they spell numbers")
 
 
+def _live_model(add: Any) -> None:
+    add("--time", metavar="COLUMN", help="when each event happened; never a feature")
+    _columns(add, "--entity", "keep a history for each value of this column, such as a customer")
+    add(
+        "--label-wait",
+        type=_duration,
+        metavar="DURATION",
+        help="learn each event this long after it, as in 30d, 12h, 15m, 45s or 2w",
+    )
+    add("--default-label", metavar="LABEL", help="for an event with no label when its wait ends")
+    add("--max-waiting", type=_within(1), metavar="N", help="events kept for their labels")
+    add("--positive", metavar="LABEL", help="the class to look for, and to raise alerts on")
+    add("--alerts-per-day", type=_budget, metavar="N", help="alert on about this many events a day")
+    add("--threshold", type=_probability, metavar="P", help="alert from this probability up")
+
+
+def _label_arrival(add: Any) -> None:
+    add(
+        "--delay",
+        type=_delay,
+        metavar="N|DURATION",
+        help="a row's label comes just before the Nth row after it, or after a time such as 7d",
+    )
+    add("--label-time", metavar="COLUMN", help="when each label came; empty if none ever did")
+
+
+def _reasons(add: Any) -> None:
+    add("--reasons", type=_within(0, 100), metavar="N", help="give each alert its top N reasons")
+
+
 def _columns(add: Any, flag: str, meaning: str) -> None:
     add(flag, action="append", default=[], metavar="COLUMN", help=f"{meaning} (repeatable)")
 
@@ -105,6 +154,42 @@ def _encoding(name: str) -> str:
     except LookupError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
     return "utf-8-sig" if codecs.lookup(name).name == "utf-8" else name
+
+
+def _duration(text: str) -> timedelta:
+    found = _DURATION.fullmatch(text.strip().lower())
+    if not found or found[2] not in _UNITS:
+        raise argparse.ArgumentTypeError(
+            f"must be a number and a unit, as in 30d, 12h, 15m, 45s or 2w; got {text!r}"
+        )
+    unit = timedelta(**{_UNITS[found[2]]: 1})
+    if not 0 < float(found[1]) <= _LONGEST / unit:
+        raise argparse.ArgumentTypeError(f"must be over 0 and at most 100 years; got {text!r}")
+    return float(found[1]) * unit
+
+
+def _delay(text: str) -> int | timedelta:
+    is_count = re.fullmatch(r"\s*[+-]?[0-9_]+\s*", text)
+    return _within(0, MAX_DELAY)(text) if is_count else _duration(text)
+
+
+def _budget(text: str) -> float:
+    if not 0 < _number(text) < 1e12:
+        raise argparse.ArgumentTypeError(f"must be a number over 0; got {text}")
+    return float(text)
+
+
+def _probability(text: str) -> float:
+    if not 0 <= _number(text) <= 1:
+        raise argparse.ArgumentTypeError(f"must be a probability, from 0 to 1; got {text}")
+    return float(text)
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"must be a number; got {text!r}") from None
 
 
 def _within(least: int, most: int = 10**9) -> Callable[[str], int]:

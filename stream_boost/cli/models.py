@@ -1,28 +1,94 @@
 """The model that a command line asks for, and what that model needs of a file."""
 
 from argparse import Namespace
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from datetime import timedelta
 from typing import Any
 
-from stream_boost.cli.files.request import Batch, Request
+from stream_boost.cli.files.labels import Labels
+from stream_boost.cli.files.request import Request
 from stream_boost.estimators.saving import load
 from stream_boost.estimators.stream import StreamClassifier
+from stream_boost.serving.live import LiveModel
 from stream_boost.serving.models import NAMED_MODELS
+
+# LiveModel's options, and the argument that gives each.
+_ARGUMENTS = {
+    "time": "time",
+    "entities": "entity",
+    "label_wait": "label_wait",
+    "default_label": "default_label",
+    "max_waiting": "max_waiting",
+    "positive": "positive",
+    "alerts_per_day": "alerts_per_day",
+    "threshold": "threshold",
+    "reasons": "reasons",
+}
+_ALERT_OPTIONS = ("positive", "alerts_per_day", "threshold", "reasons")
+_NEEDS = {
+    "label_wait": "time",
+    "default_label": "label_wait",
+    "alerts_per_day": "time",
+}
+
+
+def live_model(arguments: Namespace, nominal: Collection[str]) -> LiveModel:
+    """Return the LiveModel that the arguments ask for: a new one, or the one that --from names."""
+    saved = model_to_continue(arguments)
+    return around(new_model(arguments, nominal) if saved is None else saved, arguments)
+
+
+def around(model: StreamClassifier | LiveModel, arguments: Namespace) -> LiveModel:
+    """Return a LiveModel with the arguments' options, of a stream model or of a saved LiveModel."""
+    if isinstance(model, LiveModel):
+        return with_options(model, arguments, arguments.start)
+    options = _options(arguments, model)
+    _check(options, arguments)
+    return LiveModel(model, **options)
+
+
+def with_options(live: LiveModel, arguments: Namespace, source: object) -> LiveModel:
+    """Give a saved LiveModel the alerts that are asked for, and refuse any other change."""
+    asked, options = _options(arguments, live.model), live.options()
+    for name, value in asked.items():
+        may_change = name in _ALERT_OPTIONS and (name != "positive" or options[name] is None)
+        if not may_change and _comparable(value) != _comparable(options[name]):
+            was = "no" if options[name] in (None, (), []) else "another"
+            shown = f" ({_shown(name, options[name])})" if was == "another" else ""
+            raise ValueError(f"{source} was started with {was} {_flag(name)}{shown}")
+    if asked.keys() & {"alerts_per_day", "threshold"}:  # one takes the place of the other
+        options |= {"alerts_per_day": None, "threshold": None}
+    options |= asked
+    _check(options, arguments, is_timed=bool(live.is_timed))
+    alerts = {name: options[name] for name in _ALERT_OPTIONS}
+    if any(value != getattr(live, name) for name, value in alerts.items()):
+        live.with_alerts(**alerts)
+    return live
+
+
+def asks_for_live_model(arguments: Namespace) -> bool:
+    """Whether any option is given that a plain stream model cannot hold."""
+    return bool(_given(arguments) or arguments.delay or arguments.label_time)
+
+
+def has_alerts(live: LiveModel) -> bool:
+    return live.alerts_per_day is not None or live.threshold is not None
 
 
 def new_model(arguments: Namespace, nominal: Collection[str]) -> StreamClassifier:
     kind = NAMED_MODELS[arguments.model or "blended"]
-    return kind(seed=arguments.seed or 0, nominal_attributes=sorted(nominal) or None)
+    categories = set(nominal).difference(request_for(arguments).measures)
+    return kind(seed=arguments.seed or 0, nominal_attributes=sorted(categories) or None)
 
 
-def model_to_continue(arguments: Namespace) -> StreamClassifier | None:
+def model_to_continue(arguments: Namespace) -> StreamClassifier | LiveModel | None:
     """Return the model that --from names, if it is given."""
-    if arguments.start is None:
+    if getattr(arguments, "start", None) is None:
         return None
     if arguments.model or arguments.seed is not None or set(arguments.nominal) - {arguments.label}:
         raise ValueError("--model, --seed and --nominal describe a new model; drop them or --from")
     model = load(arguments.start)
-    if not isinstance(model, StreamClassifier):
+    if not isinstance(model.model if isinstance(model, LiveModel) else model, StreamClassifier):
         raise ValueError(f"{arguments.start}: this model can score, but cannot go on learning")
     if unnamed := [repr(name) for name in model.features if not isinstance(name, str)]:
         raise ValueError(
@@ -35,25 +101,81 @@ def model_to_continue(arguments: Namespace) -> StreamClassifier | None:
 def request_for(arguments: Namespace, model: Any = None, **wanted: Any) -> Request:
     """Return the request that the arguments make, in the words of `model` if there is one."""
     options = ("label", "keep", "ignore", "nominal", "decimal", "dates", "encoding")
+    options += ("time", "label_time", "compare")
     wanted |= {name: getattr(arguments, name) for name in options if name in arguments}
+    wanted["entities"] = _given(arguments).get("entities", ())
     if model is not None:
         wanted["features"] = [str(name) for name in model.features]
         wanted["categories"] = {str(name): set(model.categories(name)) for name in model.features}
         of_label = {wanted.get("label")}.intersection(wanted.get("nominal", ()))
         wanted["nominal"] = [*map(str, model.nominal_attributes or ()), *of_label]
         wanted["classes"] = list(model.classes)
+    if isinstance(model, LiveModel):
+        wanted["time"] = None if model.time is None else str(model.time)
+        wanted["entities"] = [str(name) for name in model.entities]
     return Request(**wanted)
 
 
-def lessons(batch: Batch) -> tuple[list[Any], list[float] | None] | None:
-    """Return the labels and weights that teach a batch in one call; None if it has no label.
+def _given(arguments: Namespace) -> dict[str, Any]:
+    values = {name: getattr(arguments, argument, None) for name, argument in _ARGUMENTS.items()}
+    values["entities"] = list(dict.fromkeys(values["entities"] or ())) or None
+    return {name: value for name, value in values.items() if value is not None}
 
-    A row with no label borrows one and has weight 0, so it is scored and changes nothing.
-    """
-    if None not in batch.labels:
-        return batch.labels, None
-    borrowed = next((label for label in batch.labels if label is not None), None)
-    if borrowed is None:
-        return None
-    labels = [borrowed if label is None else label for label in batch.labels]
-    return labels, [float(label is not None) for label in batch.labels]
+
+def _options(arguments: Namespace, model: Any) -> dict[str, Any]:
+    """The options that are given, with each label read as a cell of the label's column is."""
+    options = _given(arguments)
+    for name in options.keys() & {"default_label", "positive"}:
+        nominal = arguments.label in arguments.nominal
+        text = options[name]
+        options[name] = Labels(arguments.label, list(model.classes), nominal).read(text)
+        if options[name] is None:
+            raise ValueError(f"{_flag(name)} must name a class, and {text!r} stands for no label")
+    return options
+
+
+def _check(options: dict[str, Any], arguments: Namespace, is_timed: bool = False) -> None:
+    """Refuse options that do not go together, in the words of the command line."""
+    have = {name for name, value in options.items() if value is not None}
+    if is_timed or arguments.command == "run":  # which has a clock
+        have.add("time")
+    alerts = have & {"alerts_per_day", "threshold"}
+    if len(alerts) > 1:
+        raise ValueError("give --alerts-per-day or --threshold, not both")
+    for name, needed in [*_NEEDS.items(), *((name, "positive") for name in alerts)]:
+        if name in have and needed not in have:
+            raise ValueError(f"{_flag(name)} needs {_flag(needed)}")
+    if options.get("reasons") and not alerts:
+        raise ValueError(
+            "--reasons needs a model with alerts: --positive, and --alerts-per-day or --threshold"
+        )
+    _check_columns(options.get("time"), options.get("entities", ()), arguments)
+
+
+def _check_columns(time: str | None, entities: Sequence[str], arguments: Namespace) -> None:
+    """Refuse a column that is given two jobs."""
+    jobs = [("time", time), *(("entities", name) for name in entities)]
+    jobs += [(job, getattr(arguments, job, None)) for job in ("label", "label_time", "compare")]
+    first: dict[str, str] = {}
+    for job, column in jobs:
+        if column is not None and first.setdefault(column, job) != job:
+            raise ValueError(f"{column!r} cannot be both {_flag(first[column])} and {_flag(job)}")
+    for column in getattr(arguments, "ignore", ()):
+        if first.get(column) in ("time", "entities"):
+            raise ValueError(f"{column!r} cannot be both {_flag(first[column])} and --ignore")
+
+
+def _flag(option: str) -> str:
+    return "--" + _ARGUMENTS.get(option, option).replace("_", "-")
+
+
+def _comparable(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return set(value)
+    return value.total_seconds() if isinstance(value, timedelta) else value
+
+
+def _shown(name: str, value: Any) -> str:
+    if name == "label_wait":
+        return str(timedelta(seconds=_comparable(value))).removesuffix(", 0:00:00")
+    return ", ".join(map(str, value)) if name == "entities" else str(value)

@@ -1,6 +1,7 @@
 """What commands write."""
 
 import json
+import math
 import os
 import stat
 import sys
@@ -32,10 +33,27 @@ def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None] = 
         written.add(path)
 
 
-def prediction(probabilities: Mapping[Any, float]) -> dict[str, Any]:
-    """Return the fields of a prediction, as `score --json` and `run` write them."""
+def prediction(
+    probabilities: Mapping[Any, float],
+    alert: bool | None = None,
+    reasons: Iterable[Any] | None = None,
+) -> dict[str, Any]:
+    """Return the fields of a prediction, as `score --json` and `run` write them.
+
+    `alert` and `reasons` are None where they were not asked for.
+    """
     likeliest = max(probabilities, key=probabilities.__getitem__, default=None)
-    return {"prediction": likeliest, "probabilities": probabilities}
+    fields = {"prediction": likeliest, "probabilities": probabilities}
+    if alert is not None:
+        fields["alert"] = alert
+    if reasons is not None:
+        fields["reasons"] = [_reason(*reason) for reason in reasons]
+    return fields
+
+
+def _reason(feature: Any, value: Any, contribution: float) -> dict[str, Any]:
+    fits_json = not isinstance(value, float) or math.isfinite(value)
+    return {"feature": feature, "value": value if fits_json else None, "contribution": contribution}
 
 
 def json_lines(records: Iterable[Mapping[str, Any]]) -> bytes:

@@ -7,6 +7,7 @@ from typing import Any
 
 from stream_boost.cli.files.columns import Columns, SpellingError
 from stream_boost.cli.files.request import BATCH_ROWS, Batch, LineError, Request, Rows
+from stream_boost.cli.files.spellings import MISSING_WORDS, ticks_per_second
 from stream_boost.cli.files.text import Text
 
 _MAX_REMEMBERED = 50_000  # keys or categories; events may bring new ones for ever
@@ -31,7 +32,8 @@ class ObjectReader:
     def __init__(self, request: Request) -> None:
         self.names: dict[str, None] = {}
         self._request = request
-        self._nominal = frozenset(request.nominal)
+        self._nominal = frozenset(request.nominal).difference(request.measures)
+        self._entities = frozenset(request.entities)
         self._columns = Columns(request, points_are_usual=True)
         self.labels = request.labels(request.nominal)
         self._as_they_are: set[str] = set()  # keys known to be features, under that name
@@ -46,6 +48,11 @@ class ObjectReader:
             except ValueError as error:
                 raise LineError(number, error) from None
         self._read_strings(batch)
+        for name in self._request.times:
+            for event in batch.events:
+                if type(time := event.get(name)) in (int, float):
+                    ticks = ticks_per_second(time)
+                    event[name] = time if ticks == 1 else float(time) / ticks
         return batch
 
     def _add(self, record: dict[str, Any], batch: Batch) -> None:
@@ -73,7 +80,9 @@ class ObjectReader:
         for row, event in enumerate(batch.events):
             for name, value in event.items():
                 kind = type(value)
-                if kind is str and name in self._nominal:
+                if kind is str and name in self._entities:
+                    event[name] = None if value.strip() in MISSING_WORDS else value.strip()
+                elif kind is str and name in self._nominal:
                     event[name] = value.strip()
                 elif kind is str and (name, value) not in self._categories:
                     places[name].setdefault(value.strip(), []).append(row)

@@ -29,7 +29,12 @@ class Request:
 
     label: str | None = None
     keep: Sequence[str] = ()  # handed over untouched, beside the events
+    kept_are_features: bool = False  # otherwise only those that a model knows are
     ignore: Sequence[str] = ()
+    time: str | None = None
+    entities: Sequence[str] = ()
+    label_time: str | None = None
+    compare: str | None = None  # another model's scores
     nominal: Collection[str] = ()
     features: Sequence[str] = ()  # of the model, if there is one already
     categories: Mapping[str, Collection[str]] = field(default_factory=dict)  # of each of those
@@ -43,7 +48,17 @@ class Request:
     def required(self) -> list[str]:
         """The names that the file must have."""
         typed = [name for name in self.nominal if not self.features]
-        return [*([self.label] if self.label else []), *self.keep, *self.ignore, *typed]
+        label = [self.label] if self.label else []
+        return [*label, *self.measures, *self.entities, *self.keep, *self.ignore, *typed]
+
+    @functools.cached_property
+    def times(self) -> list[str]:
+        return [name for name in (self.time, self.label_time) if name]
+
+    @functools.cached_property
+    def measures(self) -> list[str]:
+        """The columns that are read as features are, but that no model may learn from."""
+        return [*self.times, *([self.compare] if self.compare else [])]
 
     def rename(self, name: str, beside: Collection[str]) -> str:
         """Return the command's spelling of a column's name, unless another column has that."""
@@ -55,9 +70,13 @@ class Request:
         return name in self._known
 
     def is_feature(self, name: str) -> bool:
+        """Whether the column's values go into the events."""
+        if name in self.measures or name in self.entities:
+            return True
         if name == self.label or name in self.ignore:
             return False
-        return name in self._features or not (self.only_known_features or name in self.keep)
+        only_kept = name in self.keep and not self.kept_are_features
+        return name in self._features or not (self.only_known_features or only_kept)
 
     def check(self, names: Collection[str]) -> None:
         """Refuse a file whose columns, renamed, lack something that the command needs."""
@@ -65,10 +84,12 @@ class Request:
             if name not in names:
                 close = difflib.get_close_matches(name, names, n=1)
                 hint = f"did you mean {close[0]!r}?" if close else f"the file has {listed(names)}"
-                raise ValueError(f"no column is named {name!r}; {hint}")
+                role = {self.time: ", for the time"}.get(name, "")
+                role = ", for an entity" if name in self.entities else role
+                raise ValueError(f"no column is named {name!r}{role}; {hint}")
         if self.features and self._features.isdisjoint(names):
             raise ValueError(f"no column is one of the model's features: {listed(self.features)}")
-        if not any(map(self.is_feature, names)):
+        if not any(self.is_feature(name) and name not in self.measures for name in names):
             raise ValueError("no column is left to be a feature")
 
     def labels(self, nominal: Collection[str]) -> Labels:

@@ -3,6 +3,7 @@
 import contextlib
 import datetime as dt
 import re
+from typing import Any
 
 from stream_boost.encoding.values import interpret
 
@@ -59,6 +60,7 @@ _DATE = re.compile(
 _CLOCK = re.compile(r"(\d\d?)([\d:.]+) ?([ap]m)? ?(?:Z|UTC|GMT)?([+-][\d:]+)?", re.I)
 _LONGEST = 64  # characters, of any number or date
 _CENTURY_PIVOT = 69  # as in POSIX: 68 is 2068, and 69 is 1969
+_RECENT = (6e8, 4e9)  # seconds since 1970: from 1989 to 2096
 
 
 def readings(text: str) -> Readings | None:
@@ -86,6 +88,19 @@ def readings(text: str) -> Readings | None:
     if date := _DATE.fullmatch(text):
         return _date_readings(date)
     return {} if _QUANTITY.fullmatch(text) else None
+
+
+def ticks_per_second(time: Any) -> Any:
+    """Return 1, unless the number is a recent time in milli-, micro- or nanoseconds since 1970.
+
+    It takes an array too.
+
+    >>> ticks_per_second(1_700_000_000), ticks_per_second(1_700_000_000_000)
+    (1, 1000)
+    """
+    least, most = _RECENT
+    finer = (10**3, 10**6, 10**9)
+    return 1 + sum((n - 1) * ((least * n <= time) & (time < most * n)) for n in finer)
 
 
 def _number_readings(text: str) -> Readings:

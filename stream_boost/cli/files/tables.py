@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from stream_boost.cli.files.columns import Columns, SpellingError, Value
 from stream_boost.cli.files.request import Batch, LineError, Request
-from stream_boost.cli.files.spellings import MISSING_WORDS
+from stream_boost.cli.files.spellings import MISSING_WORDS, ticks_per_second
 
 MAX_COLUMNS = 20_000
 
@@ -36,7 +36,7 @@ class TableReader:
 
     def __init__(self, request: Request, nominal: Collection[str], points_are_usual: bool) -> None:
         self._request = request
-        self._nominal = frozenset(nominal)
+        self._nominal = frozenset(nominal).difference(request.measures)
         self._columns = Columns(request, points_are_usual)
         self.labels = request.labels(nominal)
         self._missing = pa.array(sorted(MISSING_WORDS))
@@ -48,7 +48,9 @@ class TableReader:
         for name, column in events.items():
             if not pa.types.is_string(column.type):
                 continue
-            if name in self._nominal:
+            if name in request.entities:
+                events[name] = self._without_missing(column)
+            elif name in self._nominal:
                 events[name] = pc.utf8_trim_whitespace(column)
             elif (numbers := self._plain_numbers(name, column)) is not None:
                 events[name] = numbers
@@ -61,6 +63,7 @@ class TableReader:
             row = spelled[error.name].to_pylist().index(error.text)
             raise LineError(lines[row], error) from None
         events.update({n: _array(values[n]).take(c.indices) for n, c in spelled.items()})
+        events.update({name: _in_seconds(events[name]) for name in request.times})
 
         labels = self._read_labels(cells[request.label]) if request.label else [None] * len(lines)
         kept = {name: cells[name].to_pylist() for name in request.keep}
@@ -72,14 +75,17 @@ class TableReader:
         classes = list(map(self.labels.read, coded.dictionary.to_pylist(), np.bincount(codes)))
         return [classes[code] for code in codes.tolist()]
 
+    def _without_missing(self, texts: pa.Array) -> pa.Array:
+        texts = pc.utf8_trim_whitespace(texts)
+        return pc.if_else(pc.is_in(texts, self._missing), None, texts)
+
     def _plain_numbers(self, name: str, texts: pa.Array) -> pa.Array | None:
         """Return the column as numbers, if it has only numbers or times that need no judgement."""
         if self._request.categories.get(name):  # "NA" may be one of them
             return None
         numbers = _cast(texts, pa.float64())
         if numbers is None:
-            texts = pc.utf8_trim_whitespace(texts)
-            texts = pc.if_else(pc.is_in(texts, self._missing), None, texts)
+            texts = self._without_missing(texts)
             numbers = _cast(texts, pa.float64())
         if numbers is None:
             return _iso_seconds(texts)
@@ -88,6 +94,13 @@ class TableReader:
         dotted = texts.filter(pc.match_substring(texts, "."))
         self._columns.note_evidence(name, dotted[:_EVIDENCE].to_pylist())
         return numbers if not dotted or self._columns.has_decimal_points(name) else None
+
+
+def _in_seconds(times: pa.Array) -> pa.Array:
+    if not (pa.types.is_integer(times.type) or pa.types.is_floating(times.type)):
+        return times
+    numbers = times.to_numpy(zero_copy_only=False).astype(float)
+    return pa.array(numbers / ticks_per_second(numbers))
 
 
 def _may_have_point(texts: pa.Array) -> bool:
