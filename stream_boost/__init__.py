@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from stream_boost.estimators.saving import load, loads
     from stream_boost.estimators.windowed import WindowedAdaBoostClassifier
     from stream_boost.monitor import DriftMonitor
+    from stream_boost.serving.live import LiveModel
     from stream_boost.storage import ModelFileError
 
 __version__ = "0.1.0"
@@ -19,6 +20,7 @@ __all__ = [
     "AdaBoostClassifier",
     "DriftMonitor",
     "FrozenModel",
+    "LiveModel",
     "ModelFileError",
     "OnlineAdaBoostClassifier",
     "StreamBoostClassifier",
@@ -33,6 +35,7 @@ _HOMES = {
     "AdaBoostClassifier": "estimators.batch",
     "DriftMonitor": "monitor",
     "FrozenModel": "estimators.frozen",
+    "LiveModel": "serving.live",
     "ModelFileError": "storage",
     "OnlineAdaBoostClassifier": "estimators.online",
     "StreamBoostClassifier": "estimators.blended",

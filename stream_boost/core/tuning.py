@@ -154,3 +154,45 @@ BLURRED_BITS = 6  # of a threshold or a moment that could give away one event's 
 FULL_FIT = Settings("logistic", 160, 8, 0.1, max_bins=64, max_features=0.3, max_samples=8192)
 ROWS_PER_FULL_ROUND = 4  # so that freezing a young model is quick
 FULL_FIT_SHARES = (0.2, 0.7)  # of the answer: when only the recent past counts, and when all does
+
+# A live model's clock
+RECENT_TIMES = 7  # a leap is believed once most of so many events agree: bad records against lag
+LEAP_IN_GAPS = 64  # a step of more than this many usual gaps between events is a leap
+FIRST_GAPS = 16  # until so many are known,
+FIRST_LEAP = 366 * 86_400.0  # it is one of more than this many seconds
+GAP_MEMORY = 256  # events
+
+# An entity's history. It fades by the entity's own events and labels, and so at any stream's pace.
+LABEL_HALF_LIVES = (2, 8, 64)  # labels
+GAP_MEMORIES = (4, 32)  # events
+RECENT_VALUES, USUAL_VALUES = 4, 256  # events in a number's two means
+MOST_COUNTED = 64  # events; a count that grew for ever would look like drift
+HISTORY_NUMBERS = 16  # features that get means: detail against time and memory
+HISTORY_CLASSES = 8  # and classes that get rates
+FEW_ENTITIES = 256  # with more, an id as a category only distracts the trees
+IDLE_SHARE = 0.125  # of the entities, let go together when there are too many
+
+# When labels may be learned
+ALONE_LABELS = 8  # of one class in a row, before they can count as coming alone;
+ALONE_CHANCE = 1e-9  # they do if the class's share makes so many this unlikely,
+ALONE_EVENTS = 1000  # or, with no other class known, if they are spread over so many events
+ALONE_NOTICE = 100  # events that pass before anyone is told: a sorted batch of labels ends sooner
+SOONER_RATIO = 1.5  # a class's labels come much sooner if another's take this many times as long,
+SOONER_EVENTS = 100  # and this many events longer,
+SOONER_EVIDENCE = 5.0  # by so many standard errors
+DELAY_MEMORY = 2000  # events, or four of the longest delays if that is more
+REVIEW_EVERY = 16  # events between comparisons of the classes' delays
+CATCH_UP = 0.75  # of the slowest class's delay, for which the others' labels wait at least
+LABEL_DELAY_MEMORY = 256  # labels, in the delay after which history takes silence for the default
+
+# Events that wait
+REMEMBERED_IDS = 100_000  # of events that wait no longer: duplicates found against memory
+CORRECTABLE_ROWS = 10_000  # and their rows, or a quarter as many as wait, to learn a correction
+ABANDONED_AFTER = 1.25  # times the longest recent delay, a label is unlikely to come
+
+# A budget of alerts
+SCORE_BINS, LARGEST_LOG_ODDS = 2048, 16.0
+RANKED_ALERTS = 30  # the scores that are remembered hold this many: a steady bar against a fresh one
+MOST_PACING = 4.0  # times the usual rate of alerts, or a quarter: an even day against an even bar
+MOST_OVER_BUDGET = 1.15
+PROFILE_RATE = 0.3  # of each day's volume by the hour, in the next day's forecast

@@ -11,7 +11,7 @@ from stream_boost.encoding.values import MISSING, interpret, numpy_seconds
 from stream_boost.encoding.vocabulary import News, Vocabulary, check_width, name_order
 
 _PLAIN_NUMBERS = frozenset({float, int, bool, type(None), np.float64})
-_PLAIN_TEXT = frozenset({str, type(None)})
+_PLAIN_TEXT = frozenset({str, int, type(None)})
 
 
 class Column(NamedTuple):
@@ -21,6 +21,15 @@ class Column(NamedTuple):
     numbers: np.ndarray  # NaN where it is missing or a category
     texts: list[str]  # its distinct categories
     which: np.ndarray | None  # by row, into texts; -1 where it is no category
+
+    def values(self) -> list[Any]:
+        """Each missing one is the same object, so that equal events compare equal."""
+        values = self.numbers.astype(object)
+        values[np.isnan(self.numbers)] = MISSING
+        if self.which is not None:
+            is_text = self.which >= 0
+            values[is_text] = np.array(self.texts, object)[self.which[is_text]]
+        return values.tolist()
 
 
 class Table:
@@ -49,6 +58,31 @@ class Table:
             for name, numbers, texts, which in self.columns
         ]
         return Table(columns, len(rows))
+
+    def followed_by(self, other: "Table") -> "Table":
+        """Both tables' rows. A feature that one lacks is missing there."""
+        parts = [({column.name: column for column in t.columns}, t.n_rows) for t in (self, other)]
+        columns = []
+        for name in parts[0][0] | parts[1][0]:
+            texts: dict[str, int] = {}
+            numbers, which = [], []
+            for by_name, n_rows in parts:
+                column = by_name.get(name) or Column(name, np.full(n_rows, MISSING), [], None)
+                places = np.array([*(texts.setdefault(t, len(texts)) for t in column.texts), -1])
+                numbers.append(column.numbers)
+                which.append(np.full(n_rows, -1) if column.which is None else places[column.which])
+            codes = np.concatenate(which) if texts else None
+            columns.append(Column(name, np.concatenate(numbers), list(texts), codes))
+        return Table(columns, self.n_rows + other.n_rows)
+
+    def values(self) -> list[tuple[Any, ...]]:
+        """Each row's, in the order of the columns."""
+        lists = [column.values() for column in self.columns]
+        return list(zip(*lists, strict=True)) if lists else [()] * self.n_rows
+
+    def events(self) -> list[dict[Hashable, Any]]:
+        names = [column.name for column in self.columns]
+        return [dict(zip(names, row, strict=True)) for row in self.values()]
 
     def news(self, vocabulary: Vocabulary, part: slice | np.ndarray = slice(None)) -> News:
         """What the vocabulary lacks, in the order in which one event at a time would add it."""
@@ -103,9 +137,9 @@ def read_column(name: Hashable, values: Sequence[Any] | np.ndarray, nominal: boo
         except OverflowError:
             pass  # an integer beyond the floats, which `interpret` knows
 
-    # Equal strings mean the same, so each is read once. Other equal values may not: 1 and True.
+    # Equal strings or integers mean the same, so each is read once. 1 and True may not.
     distinct, places = values, np.arange(len(values))
-    if kinds <= _PLAIN_TEXT:
+    if kinds <= _PLAIN_TEXT or kinds == {str, float}:
         place_of = {value: place for place, value in enumerate(dict.fromkeys(values))}
         distinct, places = list(place_of), np.fromiter(map(place_of.get, values), int, len(values))
     meanings = [interpret(name, value, nominal) for value in distinct]

@@ -32,6 +32,8 @@ def interpret(name: Hashable, value: Any, nominal: bool = False) -> float | str:
         if nominal:
             return str(value) if value.strip() else MISSING
         return _read_text(value) if len(value) <= _LONGEST_NUMBER else str(value)
+    if nominal and type(value) is int:
+        return str(value)
     number = _read_number(name, value)
     if not nominal or number != number:
         return number

@@ -16,6 +16,7 @@ from stream_boost.core.stream.chunk import (
     SCORE,
     Chunk,
     over,
+    run_over,
     run_steps,
 )
 from stream_boost.core.stream.committee import BoundSteps, Committee
@@ -42,6 +43,11 @@ class Targets(NamedTuple):
     times: np.ndarray
     # If each row is a prediction too: all its labels and the model's, which must all stay listed.
     listed: Collection[Any]
+    are_late: bool = False  # then only the rows of weight 0 are predictions
+
+    def take(self, rows: np.ndarray) -> "Targets":
+        labels = [self.labels[row] for row in rows.tolist()]
+        return self._replace(labels=labels, weights=self.weights[rows], times=self.times[rows])
 
 
 class Scores(NamedTuple):
@@ -276,7 +282,7 @@ class Engine:
                     before = Scores(start, self._state.classes.active, row)
                     self._add_class(label, targets.listed)
                 chunk = self._encode(table, targets, start)
-                runs = self._runs(chunk, is_predicted=bool(targets.listed))
+                runs = self._runs(chunk, targets)
                 next(runs)  # so that nobody sees a class without its first event
             while True:
                 locks.let_others_in()
@@ -306,30 +312,30 @@ class Engine:
         chunk.times[learned] = targets.times[start + learned]
         return chunk
 
-    def _runs(self, chunk: Chunk, is_predicted: bool) -> Iterator[bool]:
+    def _runs(self, chunk: Chunk, targets: Targets) -> Iterator[bool]:
         """Work through a chunk, and pause after each run of events.
 
         Members never look at each other, so each can run ahead until one has work due.
         """
         is_learned, start, bound = chunk.weights > 0, 0, self.committee
-        steps = bound.bind(chunk)
+        steps, is_predicted = bound.bind(chunk), targets.listed and chunk.blended.size
+        task = SCORE | LEARN | (AT_ONCE if targets.listed and not targets.are_late else 0)
         for end in (np.diff(is_learned, append=~is_learned[-1]).nonzero()[0] + 1).tolist():
             while start < end:
                 self._last_predicted, committee = None, self._state.committee
                 if committee is not bound:
                     steps, bound = committee.bind(chunk, steps), committee
                 if not is_learned[start]:
-                    if is_predicted and chunk.blended.size:
-                        run_steps(over(steps.score, start, end, SCORE))
-                        if left_over := sum(step(start, end) for step in steps.remember):
-                            self._remember(chunk, end - left_over, end)
+                    if is_predicted:
+                        run_over(steps.score, start, end, SCORE)
+                        for remember in steps.remember:
+                            if left_over := remember(start, end):
+                                self._remember(chunk, end - left_over, end)
                     start = end
                     yield True
                     continue
-                stop = self._end_of_run(chunk, start, end)
-                if run_steps(
-                    over(steps.learn, start, stop, SCORE | LEARN | AT_ONCE * is_predicted)
-                ):
+                stop = end if end == start + 1 else self._end_of_run(chunk, start, end)
+                if run_over(steps.learn, start, stop, task):
                     self._use(committee.with_buffer_room(chunk.rows.take(slice(start, None))))
                     continue
                 self._after_learning(chunk, stop - 1)

@@ -4,7 +4,7 @@ Learned in that order, they would look like a stream whose label changes for goo
 back in the order in which their events were scored.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,6 +48,27 @@ def learning_order(
     unknown = np.random.default_rng(0).random(len(places)) - 1
     order = np.where(places == NOWHERE, unknown, places).argsort(kind="stable")
     return order if 2 * n_late > len(codes) and _changes(codes[order]) >= enough else None
+
+
+def stretches(labels: list[Any], has_classes: bool) -> Iterator[tuple[np.ndarray, bool]]:
+    """Cut rows of labels and of predictions (None), and say which parts must go one by one.
+
+    Those are the labels that could be held back and put in another order: enough of them with no
+    prediction between, or at either end, where more may come. And all before the first label.
+    """
+    is_label = np.array([False, *(label is not None for label in labels), False])
+    edges = np.diff(is_label).nonzero()[0]
+    starts, stops = edges[::2], edges[1::2]
+    is_long = stops - starts >= tuning.HELD_AFTER + tuning.SORTED_EVIDENCE
+    is_doubtful = is_long | (stops == len(labels))
+    by_one = np.zeros(len(labels), bool)
+    by_one[:1] = True  # a prediction ends the holding of earlier labels
+    for start, stop in zip(starts[is_doubtful].tolist(), stops[is_doubtful].tolist(), strict=True):
+        by_one[start : stop + 1] = stop == len(labels) or len(set(labels[start:stop])) > 1
+    if not has_classes or is_label[1]:
+        by_one[: stops[0] + 1 if len(stops) else None] = True
+    for rows in np.split(np.arange(len(labels)), np.diff(by_one).nonzero()[0] + 1):
+        yield from [(rows, bool(by_one[rows[0]]))] if len(rows) else ()
 
 
 def _changes(codes: np.ndarray) -> int:

@@ -56,7 +56,15 @@ def weight(value: Any) -> float:
 def weights(values: Any, n_rows: int) -> np.ndarray:
     if not hasattr(values, "__len__"):
         return np.full(n_rows, 1.0 if values is None else weight(values))
+    if are_finite_numbers(values, n_rows) and ((values >= 0) & (values <= np.float64(1e300))).all():
+        return values.astype(float)
     return np.array([weight(value) for value in one_each("w", values, n_rows)], float)
+
+
+def are_finite_numbers(values: Any, n_rows: int) -> bool:
+    """Whether this is an array of so many, which need not be read one by one."""
+    is_array = isinstance(values, np.ndarray) and values.dtype.kind in "fiub"
+    return is_array and values.shape == (n_rows,) and bool(np.isfinite(values).all())
 
 
 def class_weights(value: Any) -> tuple[bool, dict[Any, float]]:

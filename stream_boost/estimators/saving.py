@@ -13,6 +13,7 @@ _CLASSES = {
     "batch": "AdaBoostClassifier",
     "blended": "StreamBoostClassifier",
     "frozen": "FrozenModel",
+    "live": "LiveModel",
     "online": "OnlineAdaBoostClassifier",
     "windowed": "WindowedAdaBoostClassifier",
 }

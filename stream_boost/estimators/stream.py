@@ -26,7 +26,7 @@ from stream_boost.estimators import parameters
 from stream_boost.estimators.classes import Classes, StoredClasses
 from stream_boost.estimators.engine import Engine, Scores, Targets
 from stream_boost.estimators.frozen import FrozenModel
-from stream_boost.estimators.held import HeldEvent
+from stream_boost.estimators.held import HeldEvent, stretches
 from stream_boost.estimators.locks import Locks
 from stream_boost.estimators.predictor import Predictor, largest_first
 from stream_boost.estimators.scorer import Scorer
@@ -79,6 +79,13 @@ class StreamClassifier(Predictor, base.Classifier):
         with self._locked():
             return self._engine.n_events - self._engine.committee.n_events
 
+    @property
+    def label_counts(self) -> dict[Any, int]:
+        """How often each class has been learned."""
+        with self._scoring() as scorer:
+            counts = self._engine.statistics.class_counts.tolist()
+            return dict(zip(scorer.classes.active, counts, strict=True))
+
     def learn_one(self, x: Event, y: Any, w: float = 1.0, t: Any = None) -> None:
         """Learn one event, of weight `w`, that happened at time `t`, whenever its label comes.
 
@@ -103,11 +110,16 @@ class StreamClassifier(Predictor, base.Classifier):
 
     def predict_learn_many(self, X: Any, y: Any, w: Any = None, t: Any = None) -> np.ndarray:
         """Score each row, then learn it. Returns the probabilities, a column for each class."""
-        n_rows, scores, classes = self._learn_many(X, y, w, t, wants_scores=True)
-        table = np.zeros((n_rows, len(classes.known.classes)))
-        for start, labels, probabilities in scores:
-            table[start : start + len(probabilities)] = classes.widened(probabilities, labels)
-        return table
+        return _gathered(*self._learn_many(X, y, w, t, wants_scores=True))
+
+    def replay_many(self, X: Any, y: Any, t: Any = None) -> np.ndarray:
+        """Predict the rows whose label is None and learn the others, in order, as a loop would.
+
+        So an event with a late label has two rows. Returns the predicted rows' probabilities.
+        """
+        is_label = np.array([label is not None for label in y], bool)
+        scores = self._learn_many(X, y, is_label, t, wants_scores=True, are_late=True)
+        return _gathered(*scores)[~is_label]
 
     def check_one(self, x: Event, y: Any = None) -> None:
         with self._locked():
@@ -191,7 +203,7 @@ class StreamClassifier(Predictor, base.Classifier):
         return self._engine.score_table(table)
 
     def _learn_many(
-        self, X: Any, y: Any, w: Any, t: Any, wants_scores: bool
+        self, X: Any, y: Any, w: Any, t: Any, wants_scores: bool, are_late: bool = False
     ) -> tuple[int, list[Scores], Classes]:
         batch, locks = self._read(X), self._locks
         n_rows = batch.n_rows if isinstance(batch, Table) else len(batch)
@@ -201,8 +213,10 @@ class StreamClassifier(Predictor, base.Classifier):
             try:
                 with locks.model:
                     locks.is_in_batch = True
-                    self._engine.settle()
-                scores = self._learn_batch(batch, Targets(y, weights, times, ()), wants_scores)
+                    if not are_late:
+                        self._engine.settle()
+                targets = Targets(y, weights, times, (), are_late)
+                scores = self._learn_batch(batch, targets, wants_scores)
                 classes = self._engine.scorer.classes
             finally:
                 locks.is_in_batch = False
@@ -214,24 +228,37 @@ class StreamClassifier(Predictor, base.Classifier):
         self, batch: Table | Sequence[Event], targets: Targets, wants_scores: bool
     ) -> list[Scores]:
         scorer, y = self._engine.scorer, targets.labels
+        y = [label for label in y if label is not None] if targets.are_late else y
         Labels().add_all(y[: tuning.SHORTEST_ABSENCE])  # a continuous label is refused at once
         labels = {*scorer.classes.active, *scorer.classes.known.copy().add_all(y)}
         targets = targets._replace(listed=labels if wants_scores else ())
-        for x in () if isinstance(batch, Table) or len(y) == 1 else batch:
+        for x in () if isinstance(batch, Table) or len(batch) == 1 else batch:
             scorer.check(x)
         # Only learning tells whether enough classes retire on the way to make room for all.
         backup = self._state() if len(labels) > MAX_CLASSES else None
         try:
             if not isinstance(batch, Table):
                 return self._learn_each(batch, targets)
+            if targets.are_late:
+                return self._replay(batch, targets)
             if not wants_scores and (order := self._engine.learning_order(batch, y)) is not None:
-                labelled = [y[at] for at in order], targets.weights[order], targets.times[order]
-                batch, targets = batch.take(order), Targets(*labelled, ())
+                batch, targets = batch.take(order), targets.take(order)
             return self._engine.learn_table(batch, targets, self._locks)
         except ValueError:
             if backup:
                 self._restore(backup)
             raise
+
+    def _replay(self, table: Table, targets: Targets) -> list[Scores]:
+        scores: list[Scores] = []
+        for rows, may_hold in stretches(targets.labels, bool(self._engine.scorer.classes.active)):
+            part, its_targets = table.take(rows), targets.take(rows)
+            if may_hold:
+                found = self._learn_each(part.events(), its_targets)
+            else:
+                found = self._engine.learn_table(part, its_targets, self._locks)
+            scores += [each._replace(start=each.start + int(rows[0])) for each in found]
+        return scores
 
     def _learn_each(self, events: Sequence[Event], targets: Targets) -> list[Scores]:
         engine, locks, scores = self._engine, self._locks, []
@@ -241,10 +268,11 @@ class StreamClassifier(Predictor, base.Classifier):
         for row, (x, y, weight, time) in enumerate(rows):
             locks.let_others_in()
             with locks.model:
-                if targets.listed:  # the scores are wanted
+                if not weight if targets.are_late else targets.listed:  # its score is wanted
                     classes, probabilities = engine.score(x)
                     scores.append(Scores(row, classes.active, np.array([probabilities])))
-                engine.learn(x, y, weight, time, targets.listed)
+                if weight or not targets.are_late:
+                    engine.learn(x, y, weight, time, targets.listed)
         return scores
 
     def _doubt_class_weights(self) -> None:
@@ -269,6 +297,8 @@ class StreamClassifier(Predictor, base.Classifier):
     def _read_times(self, t: Any, n_rows: int) -> np.ndarray:
         if isinstance(t, str) or not hasattr(t, "__len__"):
             return np.full(n_rows, self._read_time(t))
+        if parameters.are_finite_numbers(t, n_rows):
+            return t.astype(float)
         return np.array([self._read_time(time) for time in parameters.one_each("t", t, n_rows)])
 
     def _parameters(self) -> dict[str, Any]:
@@ -312,6 +342,13 @@ class StreamClassifier(Predictor, base.Classifier):
         model = cls(**tree["parameters"])
         model._restore(tree)
         return model
+
+
+def _gathered(n_rows: int, scores: list[Scores], classes: Classes) -> np.ndarray:
+    table = np.zeros((n_rows, len(classes.known.classes)))
+    for start, labels, probabilities in scores:
+        table[start : start + len(probabilities)] = classes.widened(probabilities, labels)
+    return table
 
 
 def _frozen(engine: Engine, least: int) -> FrozenModel:

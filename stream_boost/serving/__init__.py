@@ -1,1 +1,1 @@
-"""Labels that come late: one bounded join, and the score-then-learn step over it."""
+"""A model in production: events with ids and times, their history, late labels and alerts."""

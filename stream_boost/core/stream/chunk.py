@@ -3,6 +3,7 @@
 import functools
 import operator
 from collections.abc import Callable, Sequence
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,3 +74,8 @@ def run_steps(steps: Sequence[Step]) -> bool:
     is in C and the steps are compiled, so every member learns an event, or none does.
     """
     return any(map(operator.call, steps))
+
+
+def run_over(steps: Sequence[Step], start: int, stop: int, task: int) -> bool:
+    """`run_steps`, for arguments that are used only once."""
+    return any(map(operator.call, steps, repeat(start), repeat(stop), repeat(task)))

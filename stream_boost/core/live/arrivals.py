@@ -1,0 +1,156 @@
+"""How each class's labels arrive, and so whether one may be learned yet.
+
+If the time at which a label comes depends on its class, learning in order of arrival teaches the
+wrong shares: from chargebacks alone, that everything is fraud. So labels are held while one class
+comes alone, or much sooner than another. All delays here are in events.
+"""
+
+import math
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+
+from stream_boost.core import tuning
+from stream_boost.core.jit import inner, record
+from stream_boost.core.records import Array
+
+NEVER = -1
+
+BY_CLASS = record(
+    n_labels=np.float64,  # before the present run
+    weight=np.float64,  # faded sums, of 1, the delay and its square
+    delays=np.float64,
+    squares=np.float64,
+    last_heard=np.int64,
+    is_sooner=np.bool_,
+)
+OVERALL = record(
+    last_heard=np.int64,
+    reviewed=np.int64,
+    slowest_delay=np.float64,  # the slowest class's mean, if another is much sooner; or else 0
+    longest_delay=np.float64,  # of any recent label
+    run_label=np.int64,  # the latest labels of one class, and the serials that they span
+    run=np.int64,
+    run_from=np.int64,
+    run_to=np.int64,
+    others_to=np.int64,  # the newest serial among the labels before them
+    alone_since=np.int64,
+)
+
+
+class Arrivals(NamedTuple):
+    by_class: Annotated[np.ndarray, Array(BY_CLASS, "labels")]
+    overall: Annotated[np.ndarray, Array(OVERALL, 1)]
+
+    @staticmethod
+    def start() -> "Arrivals":
+        overall = np.zeros(1, OVERALL)
+        for field in ("run_label", "others_to", "alone_since"):
+            overall[field] = NEVER
+        overall["longest_delay"] = np.nan
+        return Arrivals(np.zeros(0, BY_CLASS), overall)
+
+    def with_classes(self, n_classes: int) -> "Arrivals":
+        more = np.zeros(n_classes - len(self.by_class), BY_CLASS)
+        return self._replace(by_class=np.concatenate([self.by_class, more], dtype=BY_CLASS))
+
+    @property
+    def horizon(self) -> float:
+        """The age at which an event is unlikely to get a label any more."""
+        overall = self.overall[0]
+        if overall["alone_since"] != NEVER or math.isnan(overall["longest_delay"]):
+            return math.inf
+        return tuning.ABANDONED_AFTER * float(overall["longest_delay"]) + 1
+
+
+@inner
+def must_wait(arrivals: Arrivals, label: int, serial: int, delay: int, now: int) -> bool:
+    """Count a label that came after `delay` events, and say whether to hold it."""
+    overall, own = arrivals.overall[0], arrivals.by_class[label]
+    # Only before a batch of labels: in the middle of one, its order would distort the means.
+    if now != overall.last_heard and now >= overall.reviewed + tuning.REVIEW_EVERY:
+        _review(arrivals, now)
+    overall.last_heard = own.last_heard = now
+    own.weight, own.delays = own.weight + 1, own.delays + delay
+    own.squares += float(delay) * delay
+    faded = overall.longest_delay * (1 - 1 / tuning.CLASS_MEMORY)
+    overall.longest_delay = faded if faded > delay else delay
+
+    _extend_run(arrivals, label, serial)
+    if overall.alone_since == NEVER and _is_alone(arrivals, label, serial):
+        overall.alone_since = now
+    is_sooner = own.is_sooner and delay < tuning.CATCH_UP * overall.slowest_delay
+    return overall.alone_since != NEVER or is_sooner
+
+
+@inner
+def caught_up_to(arrivals: Arrivals, serial: int, now: int) -> int:
+    """The newest event whose held label may be learned, now that `serial`'s is."""
+    newest = now - int(tuning.CATCH_UP * arrivals.overall[0].slowest_delay)
+    return serial if serial < newest else newest
+
+
+@inner
+def _extend_run(arrivals: Arrivals, label: int, serial: int) -> None:
+    overall = arrivals.overall[0]
+    if label != overall.run_label:
+        if overall.run_label != NEVER:
+            arrivals.by_class[overall.run_label].n_labels += overall.run
+            is_newer = overall.run_to > overall.others_to
+            overall.others_to = overall.run_to if is_newer else overall.others_to
+        overall.run_label, overall.run, overall.alone_since = label, 0, NEVER
+        overall.run_from = overall.run_to = serial
+    overall.run += 1
+    overall.run_from = serial if serial < overall.run_from else overall.run_from
+    overall.run_to = serial if serial > overall.run_to else overall.run_to
+
+
+@inner
+def _is_alone(arrivals: Arrivals, label: int, serial: int) -> Any:
+    """Whether the run is too long for chance, amid events that mostly have no label."""
+    overall, total = arrivals.overall[0], 0.0
+    span = overall.run_to - overall.run_from
+    if overall.run < tuning.ALONE_LABELS or serial < overall.others_to or span < 2 * overall.run:
+        return False
+    for other in range(len(arrivals.by_class)):
+        total += arrivals.by_class[other].n_labels
+    own = arrivals.by_class[label].n_labels
+    if own == total:
+        return span >= tuning.ALONE_EVENTS
+    return ((own + 1) / (total + 1)) ** float(overall.run) < tuning.ALONE_CHANCE
+
+
+@inner
+def _review(arrivals: Arrivals, now: int) -> None:
+    """Find the slowest class that is still heard from, and those that come much sooner."""
+    overall, by_class = arrivals.overall[0], arrivals.by_class
+    memory = 4 * overall.longest_delay
+    memory = memory if memory > tuning.DELAY_MEMORY else tuning.DELAY_MEMORY
+    fading = math.exp((overall.reviewed - now) / memory)
+    overall.reviewed, overall.slowest_delay = now, 0.0
+    slowest, longest = NEVER, 0.0
+    for label in range(len(by_class)):
+        own = by_class[label]
+        kept = fading if own.weight > 1e-6 else 0.0
+        own.weight, own.delays, own.squares = (
+            own.weight * kept,
+            own.delays * kept,
+            own.squares * kept,
+        )
+        mean = own.delays / own.weight if own.weight >= tuning.ALONE_LABELS / 2 else 0.0
+        if mean > longest and now - own.last_heard < mean:
+            slowest, longest = label, mean
+    for label in range(len(by_class)):
+        own = by_class[label]
+        own.is_sooner = slowest != NEVER and own.weight > 0 and _is_sooner(own, by_class[slowest])
+        overall.slowest_delay = longest if own.is_sooner else overall.slowest_delay
+
+
+@inner
+def _is_sooner(own: Any, slow: Any) -> Any:
+    mean, slow_mean = own.delays / own.weight, slow.delays / slow.weight
+    spread = own.squares - own.delays * mean + slow.squares - slow.delays * slow_mean
+    variance = spread / (own.weight + slow.weight) * (1 / own.weight + 1 / slow.weight)
+    gap = slow_mean - mean
+    is_large = slow_mean > tuning.SOONER_RATIO * mean and gap > tuning.SOONER_EVENTS
+    return is_large and gap * gap > tuning.SOONER_EVIDENCE**2 * variance

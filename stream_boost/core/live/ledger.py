@@ -1,0 +1,131 @@
+"""The events that a live model has scored, in order, for as long as a label may come for them."""
+
+from typing import Annotated, NamedTuple
+
+import numpy as np
+
+from stream_boost.core import tuning
+from stream_boost.core.jit import record
+from stream_boost.core.live.history import NO_LABEL, taken
+from stream_boost.core.records import Array, require
+from stream_boost.core.rows import Sizes
+
+# An event's state. One that is held has a label which may not be learned yet.
+WAITING, HELD, SETTLED = range(3)
+
+_FIRST_ROOM, _SPARE_ROOM = 16, 8192
+
+ENTRY = record(
+    serial=np.int64,  # how many events were scored before it
+    time=np.float64,
+    label=np.int32,  # the latest given, or the default once its wait has ended
+    counted=np.int32,  # the one that the history has
+    last_label=np.int32,  # the latest that was learned when it was scored
+    state=np.uint8,
+    is_reachable=np.bool_,  # a label can still find it
+    has_doubtful_time=np.bool_,
+)
+TALLY = record(
+    n_used=np.int64,
+    # Places up to which waits have ended, silence counts in the history, and no label is held.
+    ended=np.int64,
+    presumed=np.int64,
+    released=np.int64,
+    n_held=np.int64,
+    last_label=np.int64,
+    # Of the delay, in seconds, of labels other than the default.
+    n_delays=np.int64,
+    mean_delay=np.float64,
+    delay_variance=np.float64,
+    scored=np.int64,
+    learned=np.int64,
+    waiting=np.int64,
+    corrected=np.int64,
+    defaulted=np.int64,
+    lost=np.int64,
+    expired=np.int64,
+    unmatched=np.int64,
+)
+COUNTS = (TALLY.names or ())[-8:]
+_CURSORS = ("ended", "presumed", "released")
+
+
+class Ledger(NamedTuple):
+    """By place. An event's own features are kept outside, at the same places."""
+
+    entries: Annotated[np.ndarray, Array(ENTRY, "room")]
+    ids: Annotated[np.ndarray, Array(np.int64, "room", any_value=True)]
+    entity_keys: Annotated[np.ndarray, Array(np.int64, "room", "kinds", any_value=True)]
+    ordinals: Annotated[np.ndarray, Array(np.int64, "room", "kinds")]  # among its entities' labels
+    features: Annotated[np.ndarray, Array(np.float32, "room", "width", any_value=True)]  # history
+    tally: Annotated[np.ndarray, Array(TALLY, 1)]
+
+    @staticmethod
+    def start(n_kinds: int) -> "Ledger":
+        tally, (keys, ordinals) = np.zeros(1, TALLY), np.zeros((2, 0, n_kinds), np.int64)
+        tally["last_label"] = NO_LABEL
+        features = np.zeros((0, 0), np.float32)
+        return Ledger(np.zeros(0, ENTRY), np.zeros(0, np.int64), keys, ordinals, features, tally)
+
+    @property
+    def n_used(self) -> int:
+        return self.tally["n_used"].item()
+
+    def check(self, sizes: Sizes) -> None:
+        require(0 <= self.n_used <= len(self.entries), "n_used")
+        require(all(0 <= self.tally[name][0] <= self.n_used for name in _CURSORS), "tally")
+
+    def widened(self, width: int) -> "Ledger":
+        more = (0, width - self.features.shape[1])
+        return self._replace(features=np.pad(self.features, ((0, 0), more), constant_values=np.nan))
+
+    def keeping(self, places: np.ndarray, room: int) -> "Ledger":
+        tally, states = self.tally.copy(), self.entries["state"][places]
+        for name in _CURSORS:
+            tally[name] = places.searchsorted(tally[name])
+        tally["n_used"], tally["n_held"] = len(places), (states == HELD).sum()
+        tally["waiting"] = (states != SETTLED).sum()
+        return Ledger._make([*(taken(each, places, room) for each in self[:-1]), tally])
+
+    def with_room(
+        self, max_waiting: int, horizon: float
+    ) -> tuple["Ledger", np.ndarray, np.ndarray]:
+        """Also returns the places that it kept, and flags for those that still need their rows."""
+        entries, scored = self.entries[: self.n_used], self.tally["scored"].item()
+        waiting = (entries["state"] != SETTLED).nonzero()[0]
+        n_lost = n_expired = 0
+        if len(waiting) > most_waiting(max_waiting):
+            overdue = (scored - entries["serial"][waiting]) / horizon
+            overdue[entries["label"][waiting] != NO_LABEL] = 0
+            order = _lots(entries["serial"][waiting], overdue).argpartition(max_waiting)
+            n_expired = int((overdue[order[max_waiting:]] > 1).sum())
+            n_lost, waiting = len(waiting) - max_waiting - n_expired, waiting[order[:max_waiting]]
+
+        settled = ((entries["state"] == SETTLED) & entries["is_reachable"]).nonzero()[0]
+        n_rows = max(min(max_waiting, tuning.CORRECTABLE_ROWS), len(waiting) // 4)
+        settled = settled[-max(min(max_waiting, tuning.REMEMBERED_IDS), n_rows) :]
+        places = np.sort(np.concatenate([waiting, settled]))
+        needs_row = np.ones(len(places), bool)
+        needs_row[places.searchsorted(settled[:-n_rows])] = False
+
+        spare = max(len(places) // 8, min(max(scored, _FIRST_ROOM), _SPARE_ROOM))
+        ledger = self.keeping(places, len(places) + spare)
+        ledger.tally["lost"] += n_lost
+        ledger.tally["expired"] += n_expired
+        return ledger, places, needs_row
+
+
+def most_waiting(max_waiting: int) -> int:
+    """Some more than the limit, so that events need not be dropped one at a time."""
+    return max_waiting + max_waiting // 8
+
+
+def _lots(serials: np.ndarray, overdue: np.ndarray) -> np.ndarray:
+    """The events with the lowest lots stay.
+
+    A lot depends on neither an event's label nor its age, so those that stay are a fair sample at
+    any delay. Only overdue events fare worse, and a few of them stay to show if delays have grown.
+    """
+    # Multiples of the golden ratio, modulo 1, spread evenly over any stretch and any stride.
+    lots = serials.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) / 2.0**64
+    return lots * np.where(overdue > 1, 16 * overdue**2, 1)

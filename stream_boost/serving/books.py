@@ -1,0 +1,352 @@
+"""A live model's bookkeeping: the kernels' state, with all that Python keeps beside it."""
+
+import math
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+
+from stream_boost.core import tuning
+from stream_boost.core.jit import bind
+from stream_boost.core.live import steps
+from stream_boost.core.live.arrivals import Arrivals
+from stream_boost.core.live.clock import Clock
+from stream_boost.core.live.history import NO_LABEL, History
+from stream_boost.core.live.keys import NOWHERE, key_table, place_of
+from stream_boost.core.live.ledger import COUNTS, HELD, SETTLED, Ledger, most_waiting
+from stream_boost.core.live.steps import LESSON, SCHEDULED, Events, Live, Rules
+from stream_boost.core.records import Array, require
+from stream_boost.encoding.labels import Labels
+from stream_boost.serving.entities import HistoryNames
+from stream_boost.serving.features import Features, Packer
+from stream_boost.serving.options import Options
+
+
+class Blobs(NamedTuple):
+    """A list of bytes, end to end."""
+
+    data: Annotated[np.ndarray, Array(np.uint8, "bytes", high=256)]
+    lengths: Annotated[np.ndarray, Array(np.uint32, "blobs")]
+
+    @staticmethod
+    def of(blobs: list[bytes]) -> "Blobs":
+        lengths = np.fromiter(map(len, blobs), np.uint32, len(blobs))
+        return Blobs(np.frombuffer(b"".join(blobs), np.uint8), lengths)
+
+    def restore(self, n_blobs: int) -> list[bytes]:
+        require(len(self.lengths) == n_blobs and self.lengths.sum() == len(self.data), "lengths")
+        data, ends = self.data.data, self.lengths.cumsum().tolist()
+        return [bytes(data[start:end]) for start, end in zip([0, *ends], ends, strict=False)]
+
+
+class StoredBooks(NamedTuple):
+    labels: list[Any]
+    numbers: list[Any]
+    shapes: list[Any]
+    clock: Clock
+    history: History
+    ledger: Ledger
+    spare_room: Annotated[np.ndarray, Array(np.int64, 2)]  # of the history and of the ledger
+    arrivals: Arrivals
+    schedule: Annotated[np.ndarray, Array(SCHEDULED, "scheduled")]
+    rows: Blobs
+    served: Blobs
+    early_labels: Annotated[np.ndarray, Array(SCHEDULED, "early")]  # with the id as the serial
+
+
+class Books:
+    """Owns the clock, the history and the ledger, and makes room in them. It knows no model.
+
+    Labels are numbered here as codes. `rows` and `served` go by the ledger's places, and are empty
+    where nothing is kept. Places change only in `make_room`.
+    """
+
+    def __init__(self, options: Options, learns: bool) -> None:
+        self.options, self.learns = options, learns
+        self.labels = Labels(limited=False)
+        self.numbers: list[Hashable] = []  # the features whose means the history follows
+        self.packer = Packer()
+        self.rows: list[bytes] = []  # each event's own features
+        self.served: list[bytes] = []  # and its probabilities by code, if a monitor wants them
+        self.early_labels: dict[int, tuple[int, float]] = {}  # by id, with their times
+        n_kinds = len(options.entities)
+        history, ledger = History.start(n_kinds), Ledger.start(n_kinds)
+        self._begin(Clock.start(), history, ledger.widened(history.width), Arrivals.start())
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {name: int(self.live.ledger.tally[name][0]) for name in COUNTS}
+
+    @property
+    def names(self) -> HistoryNames:
+        history = self.live.history
+        if self._names is None or self._names.tracked != history.tracked.tolist():
+            entities, labels = self.options.entities, self.labels.classes
+            self._names = HistoryNames(history, entities, self.numbers, labels)
+        return self._names
+
+    def count(self, name: str, change: int = 1) -> None:
+        self.live.ledger.tally[name] += change
+
+    def code(self, label: Any) -> int:
+        """The label's code, which it gets now if it is new."""
+        code = self.labels.codes.get(label)
+        if code is None:
+            self.labels.find(label)
+            n_classes, history = len(self.labels.classes) + 1, self.live.history
+            if self.options.entities and n_classes <= tuning.HISTORY_CLASSES:
+                history = history.with_class()
+            self._use(history=history, arrivals=self.live.arrivals.with_classes(n_classes))
+            code = self.labels.add(label)
+        return code
+
+    def expect(self, default_label: Any, counts: dict[Any, int]) -> None:
+        """Start with a default label, and with those that the model has learned already."""
+        if default_label is not None:
+            code = self.code(default_label)
+            self.live.history.tracked[:1] = code
+            self._use(rules=self._rules())
+        for label, count in counts.items():
+            code = self.code(label)
+            self.live.arrivals.by_class["n_labels"][code] = count
+
+    def follow(self, names: Iterable[Hashable]) -> None:
+        """Keep means of these numbers too, as far as there is room."""
+        for name in names:
+            if name not in self.numbers and len(self.numbers) < tuning.HISTORY_NUMBERS:
+                self._use(history=self.live.history.with_number())
+                self.numbers.append(name)
+
+    def find(self, id: int, time: float) -> int:
+        """The place of the event with this id, unless it has been forgotten by `time`."""
+        live = self.live
+        place = place_of(live.id_table, live.ledger.ids, id)
+        if place != NOWHERE and self.is_forgotten(live.ledger.entries["time"][place], time):
+            return NOWHERE
+        return place
+
+    def is_forgotten(self, then: float, now: float) -> bool:
+        return now - then > self.live.rules.max_wait
+
+    def keep_early(self, id: int, code: int, time: float) -> None:
+        """Keep a label whose event may still come."""
+        early = self.early_labels
+        early.pop(id, None)
+        early[id] = code, time if time == time else self.live.clock.now.item()
+        if len(early) > most_waiting(limit := min(self.options.max_waiting, tuning.REMEMBERED_IDS)):
+            self.count("unmatched", len(early) - limit)
+            self.early_labels = dict(list(early.items())[-limit:])
+
+    def take_early(self, id: int, time: float) -> int:
+        """The code of the label that came before this event, if any did."""
+        code, then = self.early_labels.pop(id, (NO_LABEL, math.nan))
+        if self.is_forgotten(then, time):
+            self.count("unmatched")
+            return NO_LABEL
+        return code
+
+    def schedule(self, labels: np.ndarray) -> None:
+        """Add `SCHEDULED` labels to those that are on their way."""
+        coming = np.concatenate([self._coming(), labels], dtype=SCHEDULED)
+        order = coming["time"].argsort(kind="stable")
+        self._use(schedule=coming[order], n_delivered=np.zeros(1, np.int64))
+
+    def events(self, n_events: int) -> Events:
+        return Events.empty(n_events, len(self.options.entities), len(self.numbers))
+
+    def event(self, place: int) -> Features:
+        """What the model was shown, with the history."""
+        x = self.packer.unpack(self.rows[place])
+        return (
+            x | self.names.event(self.live.ledger.features[place]) if self.options.entities else x
+        )
+
+    def take_lessons(self) -> np.ndarray:
+        """Those that the kernels have listed since the last call, of events whose rows are kept."""
+        live = self.live
+        lessons, live.n_lessons[0] = live.lessons[: live.n_lessons[0]].copy(), 0
+        return lessons
+
+    def make_room(self) -> None:
+        """For another event, once the kernel has found none."""
+        live, options = self.live, self.options
+        history, ledger = live.history, live.ledger
+        if history.n_used[0] + len(options.entities) > len(history.keys):
+            history = history.with_room(options.max_entities)
+            self._use(history=history, entity_table=_table(history.keys))
+        if ledger.n_used == len(ledger.entries) or self.counts["waiting"] > live.rules.most_waiting:
+            horizon = math.inf if options.label_wait is not None else live.arrivals.horizon
+            ledger, places, needs_row = ledger.with_room(options.max_waiting, horizon)
+            self._replace_ledger(ledger, np.where(needs_row, places, NOWHERE).tolist())
+
+    def frozen(self) -> "Books":
+        """With the history, and of the events only what the scheduled labels need."""
+        stored, coming = self.record(), self._coming()
+        ledger = stored.ledger
+        is_needed = (ledger.entries["state"] != SETTLED) & bool(len(coming))
+        places = (is_needed | np.isin(ledger.entries["serial"], coming["serial"])).nonzero()[0]
+        ledger = ledger.keeping(places, len(places))
+        ledger.features[:], ledger.ids[:] = np.nan, 0
+        nothing = Blobs.of([b""] * len(places))
+        stored = stored._replace(ledger=ledger, rows=nothing, served=nothing, shapes=[])
+        return Books.restore(stored._replace(early_labels=coming[:0]), self.options, learns=False)
+
+    def record(self) -> StoredBooks:
+        live, n_used = self.live, self.live.ledger.n_used
+        n_entities = live.history.n_used.item()
+        early = [(time, 0, id, code) for id, (code, time) in self.early_labels.items()]
+        return StoredBooks(
+            self.labels.classes,
+            self.numbers,
+            self.packer.shapes,
+            live.clock,
+            History._make([*(each[:n_entities] for each in live.history[:4]), *live.history[4:]]),
+            Ledger._make([*(each[:n_used] for each in live.ledger[:-1]), live.ledger.tally]),
+            np.array([len(live.history.keys) - n_entities, len(live.ledger.entries) - n_used]),
+            live.arrivals,
+            self._coming(),
+            Blobs.of(self.rows[:n_used]),
+            Blobs.of(self.served[:n_used]),
+            np.array(early, SCHEDULED),
+        )
+
+    @staticmethod
+    def restore(stored: StoredBooks, options: Options, learns: bool) -> "Books":
+        """They share no array with `stored`."""
+        _check(stored, len(options.entities))
+        books, history, ledger = Books(options, learns), stored.history, stored.ledger
+        books.labels = Labels(stored.labels, limited=False)
+        books.numbers, books.packer = list(stored.numbers), Packer(stored.shapes)
+        books.rows = stored.rows.restore(ledger.n_used)
+        books.served = stored.served.restore(ledger.n_used)
+        early = stored.early_labels.tolist()
+        books.early_labels = {id: (code, time) for time, _, id, code in early}
+
+        sizes = len(history.keys), len(ledger.entries)
+        # Damage must not claim any amount of memory.
+        spare = [
+            min(int(n), size + 10_000) for n, size in zip(stored.spare_room, sizes, strict=True)
+        ]
+        history = History._make([*history[:4], *map(np.copy, history[4:])])
+        books._begin(
+            Clock._make(map(np.copy, stored.clock)),
+            history.keeping(np.arange(sizes[0]), sizes[0] + spare[0]),
+            ledger.keeping(np.arange(sizes[1]), sizes[1] + spare[1]),
+            Arrivals._make(map(np.copy, stored.arrivals)),
+        )
+        books.schedule(stored.schedule)
+        return books
+
+    def set_options(self, options: Options) -> None:
+        self.options = options
+        self._use(rules=self._rules())
+
+    def _begin(self, clock: Clock, history: History, ledger: Ledger, arrivals: Arrivals) -> None:
+        n_delivered, n_lessons = np.zeros((2, 1), np.int64)
+        self.live = Live(
+            self._rules(),
+            clock,
+            history,
+            ledger,
+            arrivals,
+            np.zeros(0, SCHEDULED),
+            n_delivered,
+            _table(history.keys),
+            _table(ledger.ids),
+            np.empty(2 * len(ledger.entries), LESSON),
+            n_lessons,
+        )
+        for blobs in (self.rows, self.served):
+            blobs += [b""] * (len(ledger.entries) - len(blobs))
+        self.one_event = self.events(1)
+        self._use()
+        _load_kernels(self)
+
+    def _rules(self) -> Rules:
+        options = self.options
+        waits = (
+            math.nan if each is None else each for each in (options.label_wait, options.max_wait)
+        )
+        default = self.labels.codes.get(options.default_label, NO_LABEL)
+        return Rules(*waits, default, most_waiting(options.max_waiting), self.learns)  # type: ignore[call-arg, arg-type]
+
+    def _replace_ledger(self, ledger: Ledger, sources: Sequence[int]) -> None:
+        """`sources` are the old places whose rows go with it, or `NOWHERE`."""
+        room = len(ledger.entries)
+        rows, served = (
+            [*map([*blobs, b""].__getitem__, sources), *[b""] * (room - len(sources))]
+            for blobs in (self.rows, self.served)
+        )
+        lessons = np.empty(2 * room, LESSON)
+        self._use(rows, served, ledger=ledger, id_table=_table(ledger.ids), lessons=lessons)
+
+    def _use(self, *blobs: list[bytes], **changes: Any) -> None:
+        """Switch to a state with these parts replaced, and bind the kernels to it."""
+        live = self.live._replace(**changes)
+        if live.ledger.features.shape[1] < live.history.width:
+            live = live._replace(ledger=live.ledger.widened(live.history.width))
+        one = self.one_event
+        if one.numbers.shape[1] != len(live.history.number_blocks):
+            one = Events.empty(1, len(self.options.entities), len(live.history.number_blocks))
+        # One assignment, so that an interrupt leaves the kernels on the state that is saved.
+        vars(self).update(
+            zip(("rows", "served"), blobs, strict=False),
+            live=live,
+            one_event=one,
+            _names=None,
+            take_one=bind(steps.take_events, live, one),
+            take_label=bind(steps.take_label, live),
+            catch_up=bind(steps.catch_up, live),
+        )
+
+    one_event: Events
+    take_one: Any  # `take_events`, on `one_event`
+    take_label: Any
+    catch_up: Any
+    _names: HistoryNames | None
+
+    def take_events(self, events: Events, start: int, stop: int) -> int:
+        return bind(steps.take_events, self.live, events)(start, stop)
+
+    def _coming(self) -> np.ndarray:
+        return self.live.schedule[self.live.n_delivered[0] :]
+
+
+def _table(keys: np.ndarray) -> np.ndarray:
+    return key_table(keys, len(keys))
+
+
+_loaded: list[bool] = []
+
+
+def _load_kernels(books: Books) -> None:
+    """Compile, or load from the disk cache, now rather than in mid-stream."""
+    if not _loaded:
+        _loaded.append(True)
+        spare = Books(books.options._replace(entities=[]), learns=False)
+        spare.make_room()
+        code = spare.code(0)
+        (
+            spare.take_one(0, 1),
+            spare.take_label(0, code, 0.0),
+            spare.catch_up(0.0, 0),
+            spare.find(1, 0.0),
+        )
+
+
+def _check(stored: StoredBooks, n_kinds: int) -> None:
+    """What kernels use as indices, across the records."""
+    history, ledger, n_labels = stored.history, stored.ledger, len(stored.labels)
+    require(len(history.n_of_kind) == ledger.entity_keys.shape[1] == n_kinds, "entities")
+    require(len(history.number_blocks) == len(stored.numbers), "numbers")
+    require(ledger.features.shape[1] == history.width, "features")
+    require(history.n_used[0] == len(history.keys) and ledger.n_used == len(ledger.ids), "n_used")
+    require(len(stored.arrivals.by_class) == len(set(stored.labels)) == n_labels, "labels")
+    may_lack = [history.tracked, stored.arrivals.overall["run_label"], ledger.tally["last_label"]]
+    may_lack += [ledger.entries[field] for field in ("label", "counted", "last_label")]
+    held = ledger.entries["label"][ledger.entries["state"] == HELD]
+    for least, arrays in (
+        (NO_LABEL, may_lack),
+        (0, [stored.schedule["label"], stored.early_labels["label"], held]),
+    ):
+        require(all(((least <= each) & (each < n_labels)).all() for each in arrays), "labels")

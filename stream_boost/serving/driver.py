@@ -1,0 +1,284 @@
+"""Drives a model by the books, one event at a time: scores it, and learns the lessons due."""
+
+import logging
+import math
+from collections.abc import Hashable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stream_boost.core import tuning
+from stream_boost.core.live.arrivals import NEVER
+from stream_boost.core.live.budget import Budget
+from stream_boost.core.live.history import NO_LABEL
+from stream_boost.core.live.keys import NO_KEY, NOWHERE
+from stream_boost.encoding.events import Event, read_event
+from stream_boost.encoding.labels import check_class_count
+from stream_boost.encoding.values import MISSING, seconds
+from stream_boost.encoding.vocabulary import name_order
+from stream_boost.estimators.stream import StreamClassifier
+from stream_boost.serving.books import Books
+from stream_boost.serving.decisions import Decision, alerts_for, reasons_for
+from stream_boost.serving.entities import as_category, entity_key
+from stream_boost.serving.features import Features, digest, packed, unpacked
+from stream_boost.serving.join import DuplicateError, identifier
+from stream_boost.serving.judged import Monitor
+
+OUTCOMES = ("accepted", "corrected", "repeated")
+
+_EVENTS_BEFORE_DOUBT = range(100, 250)  # of an entity that none has had; room is made once in these
+
+log = logging.getLogger("stream_boost")
+
+
+class ReadEvent(NamedTuple):
+    """An event that is known to be sound."""
+
+    values: Features  # interpreted, without the time and the entities
+    entities: list[Any]  # their ids as text, or None
+    keys: list[int]
+    time: float
+    id: int
+
+
+class Driver:
+    """Owns a live model's state. Its `read` and `check` methods raise on bad input, and change
+    nothing; the others take only what has passed them.
+    """
+
+    def __init__(self, model: Any, books: Books) -> None:
+        self.model, self.books = model, books
+        self.budget = Budget.start() if books.options.alerts_per_day else None
+        self.is_timed: bool | None = None
+        self.monitor: Monitor | None = None
+        # A booster of river's own models is one of ours only in name.
+        self.is_ours = isinstance(model, StreamClassifier) and getattr(model, "model", None) is None
+        declared = getattr(model, "nominal_attributes", None) or ()
+        self.nominal: frozenset[Hashable] = frozenset([*declared, *books.options.entities])
+
+    @property
+    def paused(self) -> str | None:
+        live = self.books.live
+        overall, scored = live.arrivals.overall[0], live.ledger.tally["scored"].item()
+        if (
+            overall["alone_since"] == NEVER
+            or scored - overall["alone_since"] <= tuning.ALONE_NOTICE
+        ):
+            return None
+        label = self.books.labels.classes[overall["run_label"]]
+        return (
+            f"learning is paused: the last {overall['run']:,} labels were all {label!r}, while most "
+            f"events got none, which would teach that everything is {label!r}. They are kept until "
+            "another class comes. If no label means another class, set label_wait and default_label"
+        )
+
+    def read(self, x: Event, id: Any, t: Any) -> ReadEvent:
+        options, values = self.books.options, read_event(x, self.nominal)
+        if options.time is not None:
+            own_time = values.pop(options.time, None)
+            if t is None and own_time is None:
+                raise ValueError(f"the event has no {options.time!r}, which is its time")
+            time = read_time(own_time, repr(options.time)) if t is None else read_time(t)
+        else:
+            time = math.nan if t is None else read_time(t)
+        if (time == time) is not self.is_timed:
+            self.check_timing(time == time)
+        entities: list[Any] = [values.pop(name, None) for name in options.entities]
+        keys = [entity_key(kind, text) for kind, text in enumerate(entities)] if entities else []
+        return ReadEvent(values, entities, keys, time, self.read_new_id(id, time))
+
+    def read_new_id(self, id: Any, time: float) -> int:
+        if id is None:
+            return NO_KEY
+        key = digest(text := identifier(id))
+        if self.books.find(key, time) != NOWHERE:
+            raise DuplicateError(f"duplicate: id {text!r} already has an event")
+        return key
+
+    def check_timing(self, is_timed: bool) -> None:
+        options = self.books.options
+        needs = {
+            "label_wait": options.label_wait is not None,
+            "alerts_per_day": options.alerts_per_day,
+            "the model's max_age": getattr(self.model, "max_age", None),
+        }
+        if not is_timed and (need := next(filter(needs.get, needs), None)):
+            raise ValueError(f"{need} is set, so each event needs its time: pass t=")
+        if options.entities and self.is_timed not in (None, is_timed):
+            had = "times" if self.is_timed else "no times"
+            raise ValueError(
+                f"the history began with events that had {had}, and cannot mix the two"
+            )
+
+    def check_labels(self, labels: Iterable[Any]) -> None:
+        """`labels` are distinct."""
+        known = self.books.labels
+        if not (new := [label for label in labels if known.find(label) is None]):
+            return
+        together = known.copy()
+        n_unlearned = int((self.books.live.arrivals.by_class["n_labels"] == 0).sum())
+        for n_before, label in enumerate(new, n_unlearned):
+            together.add(label)
+            check_class_count(n_before, label)
+            if self.is_ours:
+                self.model.check_label(label)
+
+    def set_positive(self, label: Any) -> None:
+        """Once it has a code, a label that spells it in another type is refused."""
+        self.check_labels([label])
+        self.books.code(label)
+
+    def score(self, event: ReadEvent, label: Any, is_replayed: bool = False) -> Decision:
+        books, (values, entities, keys, time, id) = self.books, event
+        options, x = books.options, values
+        row = books.packer.pack(values) if id or is_replayed or label is not None else b""
+        if keys and len(books.numbers) < tuning.HISTORY_NUMBERS:
+            new = [n for n in values.keys() - books.numbers if type(values[n]) is float]
+            books.follow(sorted(new, key=name_order))
+        code = books.take_early(id, time) if books.early_labels else NO_LABEL
+        code = code if label is None else books.code(label)
+
+        one = books.one_event
+        one.ids[0], one.times[0], one.labels[0], one.is_replayed[0] = id, time, code, is_replayed
+        if keys:
+            one.entity_keys[0] = keys
+            numbers = map(values.get, books.numbers)
+            one.numbers[0] = [value if type(value) is float else MISSING for value in numbers]
+        while not books.take_one(0, 1):
+            self.make_room()
+        self.is_timed = time == time
+        ledger = books.live.ledger
+        place, serial = ledger.n_used - 1, ledger.tally["scored"].item() - 1
+        if keys:
+            shown = zip(options.entities, entities, one.has_few[0].tolist(), strict=True)
+            x = values | {n: as_category(e) if e and few else MISSING for n, e, few in shown}
+            row = row and books.packer.pack(x)
+            x |= books.names.event(ledger.features[place])
+        books.rows[place] = row if books.learns else b""
+
+        lessons = books.take_lessons().tolist() if books.live.n_lessons[0] else []
+        n_before = sum(lesson[2] <= serial for lesson in lessons) if lessons else 0
+        self.learn(lessons[:n_before])
+        decision = self._decide(x)
+        after = lessons[n_before:]
+        is_prompt = len(after) == 1 and after[0][0] == place
+        if is_prompt:
+            self._learn(x, after[0][1], after[0][3], must_raise=label is not None)
+        if self.monitor:
+            if row and (id or not is_prompt):
+                self.keep_served(place, decision.probabilities)
+            y = books.labels.classes[code] if is_prompt else None
+            self.monitor.observe(
+                values, decision.probabilities, y, t=time if time == time else None
+            )
+        if after and not is_prompt:
+            self.learn(after)
+        if one.is_paused[0]:
+            self.announce_pause(1)
+        return decision
+
+    def label(self, id: Any, label: Any, time: float) -> str:
+        books, key = self.books, digest(identifier(id))
+        code, place = books.code(label), books.find(key, time)
+        if place == NOWHERE:
+            if books.early_labels.get(key, (NO_LABEL,))[0] == code:
+                return "repeated"
+            books.keep_early(key, code, time)
+            return "unmatched"
+        outcome = books.take_label(place, code, time)
+        if books.live.n_lessons[0]:
+            self.learn(books.take_lessons().tolist(), raising_for=place)
+        return OUTCOMES[outcome]
+
+    def learn(self, lessons: list[tuple[Any, ...]], raising_for: int = NOWHERE) -> None:
+        books = self.books
+        for place, code, _, time, is_correction in lessons:
+            if not books.rows[place]:  # a correction, long after its event
+                continue
+            x = books.event(place)
+            if (
+                self._learn(x, code, time, place == raising_for)
+                and self.monitor
+                and not is_correction
+            ):
+                self._judge(place, x, code)
+
+    def keep_served(self, place: int, probabilities: dict[Any, float]) -> None:
+        labels = self.books.labels
+        for label in probabilities.keys() - labels.codes.keys():
+            self.books.code(label)
+        self.books.served[place] = packed([float(probabilities.get(y, 0)) for y in labels.classes])
+
+    def make_room(self) -> None:
+        books, before = self.books, self.books.counts
+        books.make_room()
+        options, lost = books.options, books.counts["lost"]
+        if lost and len(str(lost)) > len(str(before["lost"] or "")):  # less often as it goes on
+            log.warning(
+                f"more than {options.max_waiting:,} events wait for labels, so only a fair sample "
+                f"of them is kept and learned; {lost:,} are lost so far. Raise max_waiting to keep all"
+            )
+        if before["scored"] in _EVENTS_BEFORE_DOUBT:
+            for name, count in zip(options.entities, books.live.history.n_of_kind, strict=True):
+                if not count:
+                    log.warning(f"no event so far has the entity {name!r}, so it has no history")
+
+    def announce_pause(self, n_events: int) -> None:
+        """If it has come to notice within the latest events."""
+        live = self.books.live
+        lasted = live.ledger.tally["scored"].item() - live.arrivals.overall["alone_since"].item()
+        if lasted - n_events <= tuning.ALONE_NOTICE and (reason := self.paused):
+            log.warning(reason)
+
+    def alerts(self, scores: np.ndarray, clocks: np.ndarray) -> np.ndarray:
+        return alerts_for(scores, clocks, self.books.options, self.budget)  # type: ignore[arg-type]
+
+    def _decide(self, x: Features) -> Decision:
+        options, one = self.books.options, self.books.one_event
+        probabilities = self.model.predict_proba_one(x)
+        is_sure = (
+            not probabilities or max(probabilities.values()) >= 1 and _is_one_class(probabilities)
+        )
+        if is_sure and one.is_paused[0]:
+            probabilities = {}
+        label = max(probabilities, key=probabilities.__getitem__, default=None)
+        if not options.has_alerts:
+            return Decision(label, probabilities, False, [])
+        score = math.nan if is_sure else probabilities.get(options.positive) or math.nan
+        alert = bool(self.alerts(np.array([score], float), one.clocks)[0])
+        reasons = reasons_for(self.model, x, options) if alert and options.reasons else []
+        return Decision(label, probabilities, alert, reasons)
+
+    def _learn(self, x: Features, code: int, time: float, must_raise: bool) -> bool:
+        label = self.books.labels.classes[code]
+        try:
+            if self.is_ours and time == time:
+                self.model.learn_one(x, label, t=time)
+            else:
+                self.model.learn_one(x, label)
+        except (ValueError, TypeError) as error:  # only the model knows all that it refuses
+            self.books.count("learned", -1)
+            self.books.count("lost")
+            if must_raise:
+                raise
+            log.warning(f"the model refused the label {label!r} of an earlier event: {error}")
+            return False
+        return True
+
+    def _judge(self, place: int, x: Features, code: int) -> None:
+        books = self.books
+        if self.monitor and books.served[place]:
+            labels, last = books.labels.classes, books.live.ledger.entries["last_label"][place]
+            served = dict(zip(labels, unpacked(books.served[place]), strict=False))
+            if books.options.entities:
+                added = {*books.names.names, *books.options.entities}
+                x = {name: value for name, value in x.items() if name not in added}
+            self.monitor.judge(x, served, labels[code], None if last == NO_LABEL else labels[last])
+
+
+def read_time(t: Any, name: str = "t") -> float:
+    return t if type(t) is float and math.isfinite(t) else seconds(name, t)
+
+
+def _is_one_class(probabilities: dict[Any, float]) -> bool:
+    return sum(p > 0 for p in probabilities.values()) < 2

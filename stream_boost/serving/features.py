@@ -1,0 +1,76 @@
+"""An event's own features in compact form, for as long as it waits for its label."""
+
+import hashlib
+import numbers
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from stream_boost.core.records import PLAIN_TYPES
+from stream_boost.encoding.values import MISSING, interpret
+
+Features = dict[Any, Any]
+Names = tuple[Hashable, ...]
+
+_MOST_NAMES = 50_000  # in all shapes; sparse events would bring new ones for ever
+
+
+def plain(name: Hashable, value: Any) -> Any:
+    """Return a value that JSON can hold, and that a model reads just as it reads `value`."""
+    if type(value) in PLAIN_TYPES:
+        return value
+    if isinstance(value, np.bool_):
+        return bool(value)
+    if isinstance(value, numbers.Integral) and not isinstance(value, np.timedelta64):
+        return int(value)
+    return str(value) if isinstance(value, str) else interpret(name, value)
+
+
+def digest(text: str) -> int:
+    """64 bits that stand for an id, and are never 0. Two of a million match once in 37 million."""
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), signed=True) or 1
+
+
+class Packer:
+    """Packs interpreted values as MessagePack. Events of one shape share their list of names."""
+
+    def __init__(self, shapes: Iterable[Names] = ()) -> None:
+        self.shapes = list(shapes)
+        self._numbers = {names: number for number, names in enumerate(self.shapes)}
+        self._n_names = sum(map(len, self.shapes))
+
+    def shape(self, names: Names) -> int | Names:
+        """What stands for these names in a packed event."""
+        number = self._numbers.get(names)
+        if number is None and self._n_names + len(names) <= _MOST_NAMES:
+            self.shapes.append(names)
+            number = self._numbers[names] = len(self.shapes) - 1
+            self._n_names += len(names)
+        return names if number is None else number
+
+    def pack(self, x: Features) -> bytes:
+        return packed((self.shape(tuple(x)), *x.values()))
+
+    def unpack(self, data: bytes) -> Features:
+        shape, *values = unpacked(data)
+        names = self.shapes[shape] if type(shape) is int else map(_hashable, shape)
+        return dict(zip(names, with_one_nan(values)))  # noqa: B905 - strict is slow
+
+
+def with_one_nan(values: list[Any]) -> list[Any]:
+    """So that equal events compare equal, as those of a `Table` do."""
+    return [value if value == value else MISSING for value in values]
+
+
+def packed(values: Any) -> bytes:
+    return bytes(memoryview(_encode(values)))  # msgspec's own has room to spare
+
+
+def _hashable(name: Any) -> Hashable:
+    return tuple(map(_hashable, name)) if isinstance(name, list) else name
+
+
+_encode = msgspec.msgpack.Encoder(enc_hook=lambda value: plain("name", value)).encode
+unpacked = msgspec.msgpack.Decoder().decode

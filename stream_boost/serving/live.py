@@ -1,0 +1,306 @@
+"""A model as production sees it: events with ids and times, and labels that come when they come."""
+
+import math
+import threading
+from collections.abc import Hashable, Iterable
+from typing import Annotated, Any, NamedTuple, Self
+
+import numpy as np
+
+from stream_boost.core import tuning
+from stream_boost.core.live.budget import Budget
+from stream_boost.core.live.keys import NOWHERE
+from stream_boost.core.records import LARGEST_COUNT, Array, Tree, from_tree, to_tree
+from stream_boost.encoding.events import Event
+from stream_boost.estimators.blended import StreamBoostClassifier
+from stream_boost.estimators.frozen import FrozenModel
+from stream_boost.estimators.saving import Saveable, loads
+from stream_boost.serving.books import Books, StoredBooks
+from stream_boost.serving.decisions import Decision, Decisions
+from stream_boost.serving.driver import Driver, read_time
+from stream_boost.serving.features import digest
+from stream_boost.serving.join import identifier
+from stream_boost.serving.judged import Monitor
+from stream_boost.serving.options import MAX_ENTITIES, MAX_WAITING, Options
+
+
+class StoredLiveModel(NamedTuple):
+    options: Options
+    model: Annotated[np.ndarray, Array(np.uint8, "bytes", high=256)]  # a model file
+    books: StoredBooks
+    budget: Budget | None
+    is_timed: bool | None
+
+
+class LiveModel(Saveable):
+    """Scores events, adds their entities' history, and learns each when its label allows.
+
+    An event waits with the features that it was scored on, so it is learned as it was served. Bad
+    input raises ValueError or TypeError, and changes nothing. Threads may share it.
+
+    Args:
+        model: A river classifier; by default a new `StreamBoostClassifier`. A frozen model only
+            scores. Only this library's models can be saved.
+        time: The field of an event that holds its time, if `t` is not passed. It is no feature.
+        entities: The fields that name something with a history, such as a customer.
+        label_wait: A timedelta, or seconds. Each event is learned when it is this old, with the
+            latest label given. Without it, an event is learned when its label comes.
+        default_label: The label of an event that has had none by the end of `label_wait`.
+        positive: The label to alert on.
+        alerts_per_day: Alert on the likeliest events, about so many each day.
+        threshold: Or alert when the probability of `positive` is at least this.
+        reasons: How many reasons each alert carries.
+        max_waiting: When more events wait for labels, only a fair sample of them is kept.
+        max_wait: Without `label_wait`: after this long, an event and its id are forgotten.
+        max_entities: With more, those that have been idle longest are let go.
+
+    >>> live = LiveModel(entities=["customer"], label_wait=30 * 86_400, default_label="ok")
+    >>> live.score({"customer": 7, "amount": 12.5}, id="a1", t="2024-05-01T09:30").alert
+    False
+    >>> live.label("a1", "fraud", t="2024-05-09")
+    'accepted'
+    """
+
+    _kind = "live"
+
+    def __init__(
+        self,
+        model: Any = None,
+        *,
+        time: Hashable = None,
+        entities: Iterable[Hashable] = (),
+        label_wait: Any = None,
+        default_label: Any = None,
+        positive: Any = None,
+        alerts_per_day: float | None = None,
+        threshold: float | None = None,
+        reasons: int = 0,
+        max_waiting: int = MAX_WAITING,
+        max_wait: Any = None,
+        max_entities: int = MAX_ENTITIES,
+    ) -> None:
+        model = StreamBoostClassifier() if model is None else model
+        is_frozen = isinstance(model, FrozenModel)
+        if not (is_frozen or (hasattr(model, "learn_one") and hasattr(model, "predict_proba_one"))):
+            raise TypeError(f"model must be a river classifier; got {type(model).__name__}")
+        limits = max_waiting, max_wait, max_entities
+        alerts = positive, alerts_per_day, threshold, reasons
+        options = Options(time, entities, label_wait, default_label, *alerts, *limits).checked()  # type: ignore[arg-type]
+        self._start(Driver(model, Books(options, learns=not is_frozen)))
+        counts = model.label_counts if self._driver.is_ours else dict.fromkeys(self.classes, 1)
+        self._driver.books.expect(options.default_label, counts)
+        self.with_alerts(*alerts)
+
+    def __getattr__(self, name: str) -> Any:
+        """Each option can be read under its name."""
+        if name not in Options._fields:
+            raise AttributeError(f"LiveModel has no attribute {name!r}")
+        return getattr(self._driver.books.options, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in Options._fields:
+            raise AttributeError(f"{name} cannot be assigned; see with_alerts and with_limits")
+        super().__setattr__(name, value)
+
+    def __contains__(self, id: Any) -> bool:
+        """Whether an event with this id has been scored, and is still remembered."""
+        with self._lock:
+            books = self._driver.books
+            return books.find(digest(identifier(id)), books.live.clock.now.item()) != NOWHERE
+
+    @property
+    def model(self) -> Any:
+        return self._driver.model
+
+    @property
+    def monitor(self) -> Monitor | None:
+        """A `DriftMonitor` to tell of each event and of each label learned. It is saved apart."""
+        return self._driver.monitor
+
+    @monitor.setter
+    def monitor(self, monitor: Monitor | None) -> None:
+        self._driver.monitor = monitor
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """Events scored, learned, waiting, defaulted, lost at the limit and expired with no label;
+        labels corrected, and those given up as unmatched.
+        """
+        with self._lock:
+            return self._driver.books.counts
+
+    @property
+    def paused(self) -> str | None:
+        """Why it has stopped learning, if it has."""
+        with self._lock:
+            return self._driver.paused
+
+    @property
+    def is_timed(self) -> bool | None:
+        """Whether its events have times; None before the first."""
+        return self._driver.is_timed
+
+    @property
+    def is_frozen(self) -> bool:
+        return not self._driver.books.learns
+
+    @property
+    def classes(self) -> list[Any]:
+        return list(getattr(self.model, "classes", ()))
+
+    @property
+    def features(self) -> list[Hashable]:
+        """The fields of an event that it uses."""
+        with self._lock:
+            books, time = self._driver.books, [] if self.time is None else [self.time]
+            added = set(books.names.names)
+            own = [name for name in getattr(self.model, "features", ()) if name not in added]
+            return list(dict.fromkeys([*own, *books.numbers, *self.entities, *time]))
+
+    @property
+    def nominal_attributes(self) -> frozenset[Hashable]:
+        return self._driver.nominal
+
+    def categories(self, feature: Hashable) -> list[str]:
+        return [] if feature in self.entities else self.model.categories(feature)
+
+    def options(self) -> dict[str, Any]:
+        """By name, with durations in seconds."""
+        return self._driver.books.options._asdict()
+
+    def score(self, x: Event, id: Any = None, t: Any = None, label: Any = None) -> Decision:
+        """Decide on an event. With an `id` it waits for a label, unless it brings its own."""
+        with self._lock:
+            driver = self._driver
+            event = driver.read(x, id, t)
+            if label is not None:
+                driver.check_labels([label])
+            return driver.score(event, label)
+
+    def label(self, id: Any, y: Any, t: Any = None) -> str:
+        """Give an event's label, which came at time `t`.
+
+        Returns "accepted"; "corrected", if it replaces another; "repeated"; or "unmatched", if no
+        such event is known, and then it is kept in case the event is still to come.
+        """
+        time = math.nan if t is None else read_time(t)
+        with self._lock:
+            self._driver.check_labels([y])
+            return self._driver.label(id, y, time)
+
+    def score_many(
+        self,
+        X: Any,
+        *,
+        t: Any = None,
+        ids: Any = None,
+        labels: Any = None,
+        label_times: Any = None,
+        delay: Any = None,
+    ) -> Decisions:
+        """`score` each row of a frame or a list of dicts, and `label` it when its label comes.
+
+        A row's label, unless it is None, comes with it; or at its entry in `label_times`; or after
+        `delay`, a timedelta or a number of events. Those still on their way are kept, and come as
+        later events do.
+        """
+        from stream_boost.serving.batches import score_many
+
+        with self._lock:
+            return score_many(self._driver, X, t, ids, labels, label_times, delay)
+
+    def advance(self, t: Any) -> None:
+        """End the waits that are over by time `t`. Unlike an event's, this time is never doubted."""
+        time = read_time(t)
+        with self._lock:
+            self._driver.books.live.clock.advance(time)
+            self._catch_up(time, self.counts["scored"])
+
+    def deliver_scheduled(self) -> None:
+        """Take now all the labels that `score_many` left on their way."""
+        with self._lock:
+            self._catch_up(math.inf, LARGEST_COUNT)
+
+    def with_alerts(
+        self,
+        positive: Any = None,
+        alerts_per_day: float | None = None,
+        threshold: float | None = None,
+        reasons: int = 0,
+    ) -> Self:
+        """Replace these four options, and return the same live model."""
+        with self._lock:
+            driver = self._driver
+            options = driver.books.options._replace(
+                positive=positive,
+                alerts_per_day=alerts_per_day,
+                threshold=threshold,
+                reasons=reasons,
+            ).checked()
+            if reasons and not (driver.is_ours or self.is_frozen):
+                raise ValueError(
+                    "reasons need one of this library's models, which explain themselves"
+                )
+            if positive is not None:
+                driver.set_positive(options.positive)
+            driver.budget = (driver.budget or Budget.start()) if alerts_per_day else None
+            driver.books.set_options(options)
+        return self
+
+    def with_limits(self, max_waiting: int = MAX_WAITING, max_wait: Any = None) -> Self:
+        """Replace these two options, and return the same live model."""
+        with self._lock:
+            books = self._driver.books
+            books.set_options(
+                books.options._replace(max_waiting=max_waiting, max_wait=max_wait).checked()
+            )
+        return self
+
+    def freeze(self, min_events: int = tuning.LEAST_SUPPORT) -> "LiveModel":
+        """One that learns no more, and holds no event's features. Its history still goes on."""
+        with self._lock:
+            driver = self._driver
+            twin = Driver(driver.model.freeze(min_events), driver.books.frozen())
+            twin.budget = driver.budget and Budget._make(map(np.copy, driver.budget))
+            twin.is_timed = driver.is_timed
+        return LiveModel.__new__(LiveModel)._start(twin)
+
+    def __getstate__(self) -> Tree:
+        with self._lock:
+            return {"model": self.model, "rest": self._tree(b"")}
+
+    def __setstate__(self, state: Tree) -> None:
+        self._restore(from_tree(StoredLiveModel, state["rest"]), state["model"])
+
+    def _start(self, driver: Driver) -> Self:
+        self._driver, self._lock = driver, threading.RLock()
+        return self
+
+    def _catch_up(self, time: float, serial: int) -> None:
+        books = self._driver.books
+        books.catch_up(time, serial)
+        self._driver.learn(books.take_lessons().tolist())
+
+    def _to_tree(self) -> Tree:
+        if not isinstance(self.model, Saveable):
+            raise TypeError(f"a model file cannot hold {self.model}, which is not ours; use pickle")
+        with self._lock:
+            return self._tree(self.model.to_bytes())
+
+    def _tree(self, model: bytes) -> Tree:
+        driver, data = self._driver, np.frombuffer(model, np.uint8)
+        books = driver.books
+        return to_tree(
+            StoredLiveModel(books.options, data, books.record(), driver.budget, driver.is_timed)
+        )
+
+    @classmethod
+    def _from_tree(cls, tree: Tree) -> Self:
+        stored = from_tree(StoredLiveModel, tree)
+        return cls.__new__(cls)._restore(stored, loads(stored.model.tobytes()))
+
+    def _restore(self, stored: StoredLiveModel, model: Any) -> Self:
+        options, learns = stored.options.checked(), not isinstance(model, FrozenModel)
+        driver = Driver(model, Books.restore(stored.books, options, learns))
+        driver.budget, driver.is_timed = stored.budget or driver.budget, stored.is_timed
+        return self._start(driver)
