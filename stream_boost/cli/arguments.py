@@ -65,6 +65,7 @@ def parser() -> argparse.ArgumentParser:
     _columns(add, "--keep", "copy this column to the output")
     add("-o", "--output", metavar="FILE", help="default: standard output")
     add("--json", action="store_true", help="write JSON Lines, not CSV")
+    add("--time", metavar="COLUMN", help="default: the column that the model was trained with")
     _reasons(add)
     _file_spelling(add)
 

@@ -17,6 +17,7 @@ from stream_boost.dashboard.report import write_report
 from stream_boost.estimators.blended import StreamBoostClassifier
 from stream_boost.monitor import DriftMonitor
 from stream_boost.monitor.snapshot import Snapshot
+from stream_boost.serving.live import LiveModel
 
 _EVENTS = 16_000
 _ROADWORKS, _HEAVIER, _BROKEN_GAUGE = 5_000, 9_000, 12_500
@@ -35,12 +36,13 @@ def main(arguments: Namespace) -> None:
     console = Console(highlight=False, markup=False, soft_wrap=True)
     console.print("Will this parcel be late? The model predicts each one, then learns the answer.")
     model = StreamBoostClassifier()
-    monitor = DriftMonitor(model, period=PERIOD)
-    snapshots = []
+    live = LiveModel(model)
+    snapshots: list[Snapshot] = []
+    live.monitor = monitor = DriftMonitor(model, period=PERIOD, on_snapshot=snapshots.append)
     console.print(f"\n{'parcels':>8}  {'accuracy':<{_BAR + 8}}no change", style="bold")
-    for snapshot in replay(_deliveries(), model, monitor):
-        snapshots.append(snapshot)
-        _show(snapshot, console)
+    for batch in _deliveries():  # each fills one period
+        replay(batch, live)
+        _show(snapshots[-1], console)
         time.sleep(_PAUSE if console.is_terminal else 0)
 
     write_report(snapshots, arguments.report, "Demo: late parcels")

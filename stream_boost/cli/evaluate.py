@@ -1,70 +1,141 @@
 """`stream-boost evaluate`: how well would a model have done on this file, as a stream?"""
 
+import contextlib
 import json
+import logging
+import math
+import pickle
 import shutil
 import tempfile
 import time
 from argparse import Namespace
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
 from stream_boost.cli import summary
 from stream_boost.cli.files.reader import open_events
-from stream_boost.cli.models import new_model, request_for
+from stream_boost.cli.files.spellings import read_time
+from stream_boost.cli.hints import with_entity_hint
+from stream_boost.cli.models import has_alerts, live_model, request_for
 from stream_boost.cli.outputs import check_outputs, json_lines
+from stream_boost.cli.predictions import PredictionWriter, Scored
 from stream_boost.cli.progress import with_progress
-from stream_boost.cli.replay import PERIOD, by_period, replay, replay_late
+from stream_boost.cli.replay import PERIOD, LabelCheck, by_period, label_delay, replay
+from stream_boost.cli.scorecard import Judging, Scorecard
+from stream_boost.cli.time_order import in_time_order
 from stream_boost.monitor import DriftMonitor
+from stream_boost.serving.live import LiveModel
 from stream_boost.storage import replacing
+
+log = logging.getLogger("stream_boost")
 
 
 def main(arguments: Namespace) -> None:
-    check_outputs([arguments.report, arguments.snapshots], inputs=[arguments.file])
-    if arguments.report or arguments.snapshots:
-        with tempfile.TemporaryFile() as spool:  # a long stream's snapshots do not fit in memory
-            result = _evaluate(arguments, spool)
-            _write_snapshots(arguments, spool)
-    else:
-        result = _evaluate(arguments, spool=None)
+    outputs = [arguments.report, arguments.snapshots, arguments.predictions]
+    check_outputs(outputs, inputs=[arguments.file])
+    with contextlib.ExitStack() as stack:
+        # A long stream's snapshots and predictions do not fit in memory.
+        snapshots = predictions = None
+        if arguments.report or arguments.snapshots:
+            snapshots = stack.enter_context(tempfile.TemporaryFile())
+        if arguments.predictions:
+            predictions = stack.enter_context(tempfile.TemporaryFile())
+        result = _evaluate(arguments, snapshots, predictions)
+        if snapshots:
+            _write_snapshots(arguments, snapshots)
 
     if arguments.json:
         print(json.dumps(result))
     else:
-        print(summary.figures(result), summary.alarms(result["alarms"]), sep="\n")
+        print(summary.evaluation(result, bool(arguments.positive or arguments.compare)))
 
 
-def _evaluate(arguments: Namespace, spool: IO[bytes] | None) -> dict[str, Any]:
+def _evaluate(
+    arguments: Namespace, snapshots: IO[bytes] | None, predictions: IO[bytes] | None
+) -> dict[str, Any]:
+    # Wrong options are refused before the file is read, though only it can say what is nominal.
+    live = live_model(arguments, ())
+    delay, writer = label_delay(arguments, arguments.time), _writer(arguments, live)
+    cards = _scorecards(arguments, live)
+    request = request_for(arguments, kept_are_features=True)
     alarms: list[dict[str, Any]] = []
-    with open_events(arguments.file, request_for(arguments)) as rows:
-        model = new_model(arguments, rows.nominal)
-        monitor = DriftMonitor(
-            model if spool else None,
+    with open_events(arguments.file, request) as rows:
+        live = live_model(arguments, rows.nominal)
+        live.monitor = monitor = DriftMonitor(
+            live.model if snapshots else None,
             period=PERIOD,
-            nominal_attributes=model.nominal_attributes,
-            max_waiting=max(arguments.delay, 1),
+            nominal_attributes=live.model.nominal_attributes,
             on_alarm=alarms.append,
         )
+        if snapshots:
+            monitor.on_snapshot = lambda snapshot: snapshots.write(json_lines([snapshot]))
+        labels, paused = LabelCheck(arguments.label, live), None
         start = time.perf_counter()
-        with with_progress(rows) as batches:
-            if arguments.delay > 1:  # a delay of 1 has each label learned before the next row
-                snapshots = replay_late(batches, model, monitor, arguments.delay)
-            elif spool:
-                snapshots = replay(by_period(batches, PERIOD), model, monitor)
-            else:
-                snapshots = replay(batches, model, monitor)
-            for snapshot in snapshots:
-                if spool:
-                    spool.write(json_lines([snapshot]))
+        with with_progress(in_time_order(rows)) as read:
+            batches = labels.passing(with_entity_hint(read, request))
+            for batch in by_period(batches, PERIOD) if snapshots else batches:
+                decisions = replay(batch, live, delay)
+                paused = live.paused or paused
+                if live.default_label in labels.seen:
+                    del cards[1:]
+                for card in cards:
+                    card.add(batch, decisions)
+                if predictions:
+                    pickle.dump(writer.scored(batch, decisions), predictions)
+        live.deliver_scheduled()
+        monitor.flush()
         seconds = time.perf_counter() - start
-        if not model.n_events:
-            raise ValueError(f"no row has a label in column {arguments.label!r}")
-    return {
-        "rows": monitor.rows,
-        "classes": model.classes,
-        **monitor.totals(),
-        "events_per_second": monitor.rows / seconds,
-        "alarms": alarms,
+
+        card = cards[-1]
+        if not card.rows:
+            raise ValueError(f"no row is as late as --since {arguments.since}")
+        if card.judging.empty_label is not None:
+            log.warning(
+                "no row has the label %r, so an empty label counts as that", live.default_label
+            )
+    figures = card.figures()
+    if predictions:
+        classes = list(dict.fromkeys([*figures["classes"], *live.classes]))
+        with replacing(arguments.predictions) as out:
+            writer.write(_read_back(predictions), classes, out)
+    return figures | {
+        "events_per_second": (card.rows_before + card.rows) / seconds,
+        "alarms": [alarm for alarm in alarms if alarm["row"] > card.rows_before],
+        "paused": live.paused or paused,
+        "counts": live.counts,
     }
+
+
+def _scorecards(arguments: Namespace, live: LiveModel) -> list[Scorecard]:
+    """With a default label there is a second, for a label column that leaves that class empty."""
+    since = -math.inf
+    if arguments.since is not None:
+        if not arguments.time:
+            raise ValueError("--since needs --time")
+        since = read_time("--since", arguments.since, arguments.dates)
+    keeps_scores = bool(arguments.time or arguments.positive or arguments.compare)
+    judging = Judging(live.positive, has_alerts(live), arguments.compare, since, keeps_scores)
+    empty_labels = dict.fromkeys([None, live.default_label])
+    return [Scorecard(judging._replace(empty_label=label)) for label in empty_labels]
+
+
+def _writer(arguments: Namespace, live: LiveModel) -> PredictionWriter:
+    if arguments.keep and not arguments.predictions:
+        raise ValueError("--keep needs --predictions")
+    suffix = Path(arguments.predictions or "").suffix.lower()
+    if suffix in (".parquet", ".gz", ".arff", ".xlsx"):
+        raise ValueError(f"--predictions writes CSV, or JSON Lines to a .jsonl file; not {suffix}")
+    as_json = suffix in (".jsonl", ".ndjson", ".json")
+    return PredictionWriter(arguments.keep, as_json, has_alerts(live))
+
+
+def _read_back(spool: IO[bytes]) -> Iterator[Scored]:
+    """The header names every class, so rows are written only once the last class has come."""
+    end = spool.tell()
+    spool.seek(0)
+    while spool.tell() < end:
+        yield pickle.load(spool)  # a file with no name, which only this process wrote
 
 
 def _write_snapshots(arguments: Namespace, spool: IO[bytes]) -> None:

@@ -100,8 +100,8 @@ def model_to_continue(arguments: Namespace) -> StreamClassifier | LiveModel | No
 
 def request_for(arguments: Namespace, model: Any = None, **wanted: Any) -> Request:
     """Return the request that the arguments make, in the words of `model` if there is one."""
-    options = ("label", "keep", "ignore", "nominal", "decimal", "dates", "encoding")
-    options += ("time", "label_time", "compare")
+    options = ["label", "keep", "ignore", "nominal", "time", "label_time", "compare"]
+    options += ["decimal", "dates", "encoding"]
     wanted |= {name: getattr(arguments, name) for name in options if name in arguments}
     wanted["entities"] = _given(arguments).get("entities", ())
     if model is not None:
@@ -113,6 +113,8 @@ def request_for(arguments: Namespace, model: Any = None, **wanted: Any) -> Reque
     if isinstance(model, LiveModel):
         wanted["time"] = None if model.time is None else str(model.time)
         wanted["entities"] = [str(name) for name in model.entities]
+        named = [label for label in (model.default_label, model.positive) if label is not None]
+        wanted["classes"] += named  # the model may not have learned them yet
     return Request(**wanted)
 
 

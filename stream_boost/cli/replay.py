@@ -1,56 +1,54 @@
-"""Replay recorded events through a model and its monitor: each is scored, and then learned."""
+"""Replay recorded events through a LiveModel, with each label coming when it came."""
 
-import collections
+from argparse import Namespace
 from collections.abc import Iterable, Iterator
+from datetime import timedelta
 from typing import Any
 
-from stream_boost.cli.files.request import Batch
-from stream_boost.cli.models import lessons
-from stream_boost.estimators.stream import StreamClassifier
-from stream_boost.monitor import DriftMonitor
-from stream_boost.monitor.snapshot import Snapshot
-from stream_boost.serving.step import ScoreThenLearn
+from stream_boost.cli.files.request import Batch, listed
+from stream_boost.encoding.labels import check_class_count
+from stream_boost.serving.live import Decisions, LiveModel
 
 PERIOD = 500  # events a snapshot
 
 
-def replay(
-    batches: Iterable[Batch], model: StreamClassifier, monitor: DriftMonitor
-) -> Iterator[Snapshot]:
-    """Learn each label at once, in compiled batches. Yield the monitor's snapshots."""
-    for batch in batches:
-        if taught := lessons(batch):
-            probabilities = model.predict_learn_many(batch.events, *taught)
-        else:
-            probabilities = model.predict_proba_array(batch.events)
-        yield from monitor.observe_many(batch.events, probabilities, model.classes, batch.labels)
-    yield from monitor.flush()
+def label_delay(arguments: Namespace, time: str | None) -> int | timedelta | None:
+    """Return the delay that the arguments ask for, given the name of the time's column."""
+    if arguments.label_time and arguments.delay is not None:
+        raise ValueError("give --delay or --label-time, not both")
+    if time is None and arguments.label_time:
+        raise ValueError("--label-time needs --time")
+    if time is None and isinstance(arguments.delay, timedelta):
+        raise ValueError("a --delay in units of time needs --time")
+    return None if arguments.delay in (0, 1) else arguments.delay  # 1 is before the next row
 
 
-def replay_late(
-    batches: Iterable[Batch], model: StreamClassifier, monitor: DriftMonitor, delay: int
-) -> Iterator[Snapshot]:
-    """Learn row i's label just before row i + `delay` is scored. Yield the monitor's snapshots."""
-    step = ScoreThenLearn(model, max_waiting=delay)
-    on_their_way: collections.deque[tuple[int, Any]] = collections.deque()
+def replay(batch: Batch, live: LiveModel, delay: int | timedelta | None = None) -> Decisions:
+    return live.score_many(
+        batch.events, t=batch.times, labels=batch.labels, label_times=batch.label_times, delay=delay
+    )
 
-    def deliver() -> list[Snapshot]:
-        line, label = on_their_way.popleft()
-        if label is None:
-            return []
-        step.label(line, label)
-        return monitor.label(line, label)
 
-    for batch in batches:
-        for line, x, label in zip(batch.lines, batch.dicts(), batch.labels, strict=True):
-            id = None if label is None else line
-            yield from monitor.observe(x, step.event(x, id=id) or {}, id=id)
-            on_their_way.append((line, label))
-            if len(on_their_way) == delay:
-                yield from deliver()
-    while on_their_way:
-        yield from deliver()
-    yield from monitor.flush()
+class LabelCheck:
+    """Refuses a label column that is empty, or that lacks the positive class."""
+
+    def __init__(self, column: str, live: LiveModel) -> None:
+        self.seen: dict[Any, None] = {}
+        self._column, self._live = column, live
+
+    def passing(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        for batch in batches:
+            for label in dict.fromkeys(batch.labels):
+                if label is not None and label not in self.seen:
+                    check_class_count(len(self.seen), label)  # even if it never reaches the model
+                    self.seen[label] = None
+            yield batch
+        if not self.seen:
+            raise ValueError(f"no row has a label in column {self._column!r}")
+        live = self._live
+        if live.positive not in (None, live.default_label, *self.seen, *live.classes):
+            labels = listed([str(label) for label in self.seen])
+            raise ValueError(f"--positive {live.positive} is not among the labels: {labels}")
 
 
 def by_period(batches: Iterable[Batch], period: int) -> Iterator[Batch]:

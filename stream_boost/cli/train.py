@@ -2,28 +2,63 @@
 
 from argparse import Namespace
 
+from stream_boost.cli import summary
 from stream_boost.cli.files.reader import open_events
-from stream_boost.cli.models import lessons, model_to_continue, new_model, request_for
+from stream_boost.cli.files.request import Batch
+from stream_boost.cli.hints import with_entity_hint
+from stream_boost.cli.models import (
+    around,
+    asks_for_live_model,
+    model_to_continue,
+    new_model,
+    request_for,
+)
 from stream_boost.cli.outputs import check_outputs
 from stream_boost.cli.progress import with_progress
+from stream_boost.cli.replay import LabelCheck, label_delay, replay
 from stream_boost.cli.sorted_files import in_learning_order
+from stream_boost.cli.time_order import in_time_order
+from stream_boost.estimators.stream import StreamClassifier
+from stream_boost.serving.live import LiveModel
 
 
 def main(arguments: Namespace) -> None:
     check_outputs([arguments.output], inputs=[arguments.file, arguments.start])
-    model = model_to_continue(arguments)
-    with open_events(arguments.file, request_for(arguments, model)) as rows:
-        if model is None:
-            model = new_model(arguments, rows.nominal)
-        before = model.n_events
-        with with_progress(rows) as batches:
-            for batch in in_learning_order(batches, arguments.seed or 0):
-                if taught := lessons(batch):
-                    model.learn_many(batch.events, *taught)
-        if model.n_events == before:
-            raise ValueError(f"no row has a label in column {arguments.label!r}")
+    saved = model_to_continue(arguments)
+    is_live = isinstance(saved, LiveModel) or asks_for_live_model(arguments)
+    # Wrong options are refused before the file is read, though only it can say what is nominal.
+    live = around(new_model(arguments, ()) if saved is None else saved, arguments)
+    request = request_for(arguments, saved)
+    delay = label_delay(arguments, request.time)
+    with open_events(arguments.file, request) as rows:
+        if saved is None:
+            live = around(new_model(arguments, rows.nominal), arguments)
+        before, labels = live.model.n_events, LabelCheck(arguments.label, live)
+        with with_progress(in_time_order(rows)) as read:
+            batches = labels.passing(with_entity_hint(read, request))
+            if not request.time:
+                batches = in_learning_order(batches, arguments.seed or 0)
+            for batch in batches:
+                if is_live:
+                    replay(batch, live, delay)
+                else:
+                    _learn(batch, live.model)
+    model = live if is_live else live.model
     model.save(arguments.output)
     print(
-        f"learned {model.n_events - before:,} rows; the model has {len(model.features):,} features "
-        f"and {len(model.classes):,} classes"
+        f"learned {live.model.n_events - before:,} rows; the model has "
+        f"{len(live.model.features):,} features and {len(model.classes):,} classes"
     )
+    if is_live and live.counts["waiting"]:
+        print(f"{live.counts['waiting']:,} rows are still waiting, and are saved with the model")
+    for note in summary.learning_notes(live.paused, live.counts):
+        print(note)
+
+
+def _learn(batch: Batch, model: StreamClassifier) -> None:
+    """A row with no label borrows one and has weight 0, so that it changes nothing."""
+    if None not in batch.labels:
+        model.learn_many(batch.events, batch.labels)
+    elif (borrowed := next((y for y in batch.labels if y is not None), None)) is not None:
+        labels = [borrowed if y is None else y for y in batch.labels]
+        model.learn_many(batch.events, labels, [float(y is not None) for y in batch.labels])

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 from stream_boost import StreamBoostClassifier, load
-from stream_boost.cli import sorted_files
+from stream_boost.cli import reordering, sorted_files
 from stream_boost.cli.files.request import Batch
 from tests.cli.commands import read_jsonl, stream, write_csv, write_jsonl
 
@@ -66,11 +66,11 @@ def test_each_class_keeps_its_order_and_each_row_its_label(has_words):
     assert {labels[row] for row in rows[:30]} == set("abc")
 
 
-@pytest.mark.parametrize("bound", [1000, sorted_files.MOST_KEPT_BYTES])
+@pytest.mark.parametrize("bound", [1000, reordering.MOST_KEPT_BYTES])
 def test_a_file_is_learned_as_it_is_if_a_class_comes_back_at_last(
     cli, tmp_path, monkeypatch, bound
 ):
-    monkeypatch.setattr(sorted_files, "MOST_KEPT_BYTES", bound)
+    monkeypatch.setattr(reordering, "MOST_KEPT_BYTES", bound)
     events, expected = [*by_label(KNOWN), by_label(KNOWN)[0]], StreamBoostClassifier(seed=0)
     assert "sorted" not in train(cli, write_csv(tmp_path / "a.csv", events)).err
     expected.learn_many(*zip(*events, strict=True))
@@ -79,7 +79,7 @@ def test_a_file_is_learned_as_it_is_if_a_class_comes_back_at_last(
 
 
 def test_a_sorted_file_beyond_the_bound_is_refused(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr(sorted_files, "MOST_KEPT_BYTES", 1000)
+    monkeypatch.setattr(reordering, "MOST_KEPT_BYTES", 1000)
     failed = train(cli, write_csv(tmp_path / "a.csv", by_label(KNOWN)), status=1)
     assert "sorted by label" in failed.err
     assert "shuffle" in failed.err

@@ -16,6 +16,7 @@ import pyarrow as pa
 from stream_boost.cli.files.arff import read_arff
 from stream_boost.cli.files.delimited import read_delimited
 from stream_boost.cli.files.jsonl import read_jsonl
+from stream_boost.cli.files.measures import set_apart
 from stream_boost.cli.files.parquet import read_parquet
 from stream_boost.cli.files.request import Request, Rows
 from stream_boost.cli.files.text import Text
@@ -36,6 +37,7 @@ def open_events(path: str, request: Request) -> Iterator[Rows]:
         file = sys.stdin.buffer if path == "-" else stack.enter_context(Path(path).open("rb"))
         try:
             rows = _read(file, path.lower().removesuffix(".gz"), request, stack)
+            rows.batches = (set_apart(batch, request) for batch in rows.batches)
             rows.fraction_read = lambda: _fraction_read(file)
             try:
                 yield rows

@@ -6,6 +6,8 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from stream_boost.cli.files.labels import Labels
 
 BATCH_ROWS = 8_000
@@ -111,19 +113,31 @@ class Request:
 
 @dataclass
 class Batch:
-    """Consecutive rows of a file."""
+    """Rows of a file."""
 
     events: Any  # an arrow table; from JSON Lines, whose keys come and go, a list of dicts
     labels: list[Any]  # None where a row has none
     lines: Sequence[int]
     kept: dict[str, list[Any]] = field(default_factory=dict)
+    times: np.ndarray | None = None  # in seconds
+    label_times: np.ndarray | None = None  # NaN where no label ever came
+    compared: np.ndarray | None = None  # NaN where the other model gave no score
+    is_reordered: bool = False  # otherwise the rows are consecutive
+
+    @property
+    def measures(self) -> dict[str, np.ndarray]:
+        """Those of the three arrays that it has."""
+        arrays = {name: getattr(self, name) for name in ("times", "label_times", "compared")}
+        return {name: values for name, values in arrays.items() if values is not None}
 
     def __len__(self) -> int:
         return len(self.lines)
 
     def __getitem__(self, rows: slice) -> "Batch":
         kept = {name: values[rows] for name, values in self.kept.items()}
-        return Batch(self.events[rows], self.labels[rows], self.lines[rows], kept)
+        measures = {name: values[rows] for name, values in self.measures.items()}
+        events, labels, lines = self.events[rows], self.labels[rows], self.lines[rows]
+        return Batch(events, labels, lines, kept, is_reordered=self.is_reordered, **measures)
 
     def dicts(self) -> list[dict[str, Any]]:
         return self.events if isinstance(self.events, list) else self.events.to_pylist()

@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime as dt
+import math
 import re
 from typing import Any
 
@@ -88,6 +89,19 @@ def readings(text: str) -> Readings | None:
     if date := _DATE.fullmatch(text):
         return _date_readings(date)
     return {} if _QUANTITY.fullmatch(text) else None
+
+
+def read_time(option: str, text: str, dates: str | None) -> float:
+    """Return the seconds that an option's value spells. `dates` is the order of a date's parts."""
+    found = readings(text.strip()) or {}
+    allowed = (PLAIN, "point", *([dates] if dates else DATE_ORDERS))
+    times = {found[name] for name in allowed if math.isfinite(found.get(name, math.nan))}
+    if len(times) > 1:
+        raise ValueError(f"{option} {text} is ambiguous; write it as 2024-01-31, or pass --dates")
+    if not times:
+        raise ValueError(f"{option} must be a time, as in 2024-01-31T12:00; got {text!r}")
+    time = times.pop()
+    return time / ticks_per_second(time)
 
 
 def ticks_per_second(time: Any) -> Any:

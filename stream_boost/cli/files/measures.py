@@ -1,0 +1,45 @@
+"""Times and another model's scores: columns that are read as features are, and then set apart."""
+
+import numpy as np
+
+from stream_boost.cli.files.request import Batch, LineError, Request
+from stream_boost.encoding.frames import read_frame
+from stream_boost.encoding.tables import read_column
+
+
+def set_apart(batch: Batch, request: Request) -> Batch:
+    """Move the request's measures out of the events, and refuse a row whose times are unsound."""
+    if request.time:
+        batch.times = _take_times(batch, request.time)
+        _refuse(batch, np.isnan(batch.times), f"the time in column {request.time!r} is missing")
+    if request.label_time and batch.times is not None:
+        batch.label_times = _take_times(batch, request.label_time)
+        problem = f"the label's time in column {request.label_time!r} is before the event's"
+        _refuse(batch, batch.label_times < batch.times, problem)
+    if request.compare:
+        batch.compared = _take(batch, request.compare, "a number")
+    return batch
+
+
+def _take_times(batch: Batch, name: str) -> np.ndarray:
+    times = _take(batch, name, "a time")
+    _refuse(batch, np.isinf(times), f"the time in column {name!r} is infinite")
+    return times
+
+
+def _take(batch: Batch, name: str, kind: str) -> np.ndarray:
+    """Remove a column from the events, and return its numbers, with NaN for an empty cell."""
+    if isinstance(batch.events, list):
+        column = read_column(name, [x.pop(name, None) for x in batch.events], nominal=False)
+    else:
+        [column] = read_frame(batch.events.select([name]), frozenset()).columns
+        batch.events = batch.events.drop_columns([name])
+    if column.which is not None:
+        text = column.texts[0][:80]
+        _refuse(batch, column.which == 0, f"{text!r} in column {name!r} is not {kind}")
+    return column.numbers
+
+
+def _refuse(batch: Batch, is_bad: np.ndarray, problem: str) -> None:
+    if is_bad.any():
+        raise LineError(batch.lines[int(is_bad.argmax())], problem)
