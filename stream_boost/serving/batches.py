@@ -71,7 +71,7 @@ def _read_events(driver: Driver, X: Any) -> Table | Sequence[Any]:
     """A table if the compiled way can take it, or else dicts."""
     books = driver.books
     is_compiled = (
-        driver.is_ours or hasattr(driver.model, "predict_proba_array") and not books.learns
+        driver.is_ours or (hasattr(driver.model, "predict_proba_array") and not books.learns)
     )
     # Reasons need the model as it was, and with so many labels only learning tells if they fit.
     is_compiled &= not books.options.reasons and len(books.labels.classes) < MAX_CLASSES // 2
@@ -175,7 +175,7 @@ def _one_by_one(
         ledger = books.live.ledger
         last_codes.append(ledger.entries["last_label"][ledger.n_used - 1])
     served = [decision.probabilities for decision in decisions]
-    classes = list(dict.fromkeys([*_classes(driver), *(y for each in served for y in each)]))
+    classes = list(dict.fromkeys([*driver.classes, *(y for each in served for y in each)]))
     table = np.array([[each.get(label, 0.0) for label in classes] for each in served], float)
     return Decisions(
         classes,
@@ -183,14 +183,6 @@ def _one_by_one(
         np.array([decision.alert for decision in decisions], bool),
         _labels(books, np.array(last_codes, int)),
         [decision.reasons for decision in decisions] if books.options.reasons else None,
-    )
-
-
-def _classes(driver: Driver) -> list[Any]:
-    """Reading a model's classes would make it learn the labels that it holds back."""
-    model = driver.model
-    return (
-        model.report()["classes"] if getattr(model, "n_held", 0) else getattr(model, "classes", [])
     )
 
 
@@ -243,7 +235,7 @@ class _Replay:
             driver.announce_pause(stop - start)
             start = stop
 
-        classes = _classes(driver)
+        classes = driver.classes
         table = np.concatenate([_widened(piece, len(classes)) for piece in pieces])
         alerts = (
             self._alerts(table, classes) if books.options.has_alerts else np.zeros(n_rows, bool)
@@ -260,7 +252,9 @@ class _Replay:
         is_prompt = (
             np.array_equal(lessons["place"], places) and (np.diff(after, prepend=0) == 1).all()
         )
-        is_kept = entries["is_reachable"][places] | (events.labels[rows] != NO_LABEL) & ~is_prompt
+        is_kept = entries["is_reachable"][places] | (events.labels[rows] != NO_LABEL) & (
+            not is_prompt
+        )
         if books.learns and is_kept.any():
             shape = books.packer.shape(tuple(column.name for column in shown.columns))
             kept = shown.take(is_kept.nonzero()[0]).values()
@@ -281,7 +275,7 @@ class _Replay:
         table[events.is_paused[rows] & (np.count_nonzero(table, axis=1) < 2)] = 0
 
         if monitor := self._driver.monitor:
-            classes = _classes(self._driver)
+            classes = self._driver.classes
             self._keep_served(places[is_kept], table[is_kept], classes)
             times = None if math.isnan(events.times[0]) else events.times[rows]
             judged = None if taught is None else self._judged(taught, lessons, after, classes)

@@ -343,7 +343,7 @@ def _check(stored: StoredBooks, n_kinds: int) -> None:
     require(history.n_used[0] == len(history.keys) and ledger.n_used == len(ledger.ids), "n_used")
     require(len(stored.arrivals.by_class) == len(set(stored.labels)) == n_labels, "labels")
     may_lack = [history.tracked, stored.arrivals.overall["run_label"], ledger.tally["last_label"]]
-    may_lack += [ledger.entries[field] for field in ("label", "counted", "last_label")]
+    may_lack += [ledger.entries[field] for field in ("label", "last_label")]
     held = ledger.entries["label"][ledger.entries["state"] == HELD]
     for least, arrays in (
         (NO_LABEL, may_lack),

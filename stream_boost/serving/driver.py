@@ -12,6 +12,7 @@ from stream_boost.core.live.arrivals import NEVER
 from stream_boost.core.live.budget import Budget
 from stream_boost.core.live.history import NO_LABEL
 from stream_boost.core.live.keys import NO_KEY, NOWHERE
+from stream_boost.core.live.ledger import UNKNOWN_LABEL
 from stream_boost.encoding.events import Event, read_event
 from stream_boost.encoding.labels import check_class_count
 from stream_boost.encoding.values import MISSING, seconds
@@ -55,6 +56,13 @@ class Driver:
         self.is_ours = isinstance(model, StreamClassifier) and getattr(model, "model", None) is None
         declared = getattr(model, "nominal_attributes", None) or ()
         self.nominal: frozenset[Hashable] = frozenset([*declared, *books.options.entities])
+
+    @property
+    def classes(self) -> list[Any]:
+        """The model's. Asking it outright would make it learn the labels that it holds back."""
+        if self.is_ours and self.model.n_held:
+            return self.model.report()["classes"]
+        return list(getattr(self.model, "classes", ()))
 
     @property
     def paused(self) -> str | None:
@@ -185,6 +193,8 @@ class Driver:
                 return "repeated"
             books.keep_early(key, code, time)
             return "unmatched"
+        if books.live.ledger.entries["counted"][place] == UNKNOWN_LABEL:
+            return "repeated"
         outcome = books.take_label(place, code, time)
         if books.live.n_lessons[0]:
             self.learn(books.take_lessons().tolist(), raising_for=place)
@@ -237,7 +247,7 @@ class Driver:
         options, one = self.books.options, self.books.one_event
         probabilities = self.model.predict_proba_one(x)
         is_sure = (
-            not probabilities or max(probabilities.values()) >= 1 and _is_one_class(probabilities)
+            not probabilities or (max(probabilities.values()) >= 1 and _is_one_class(probabilities))
         )
         if is_sure and one.is_paused[0]:
             probabilities = {}

@@ -26,7 +26,7 @@ from stream_boost.serving.options import MAX_ENTITIES, MAX_WAITING, Options
 
 class StoredLiveModel(NamedTuple):
     options: Options
-    model: Annotated[np.ndarray, Array(np.uint8, "bytes", high=256)]  # a model file
+    model: Annotated[np.ndarray, Array(np.uint8, "file", high=256)]  # a model file
     books: StoredBooks
     budget: Budget | None
     is_timed: bool | None
@@ -146,7 +146,7 @@ class LiveModel(Saveable):
 
     @property
     def classes(self) -> list[Any]:
-        return list(getattr(self.model, "classes", ()))
+        return self._driver.classes
 
     @property
     def features(self) -> list[Hashable]:

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from stream_boost.core.live.history import NO_LABEL
-from stream_boost.core.live.ledger import SETTLED
+from stream_boost.core.live.ledger import SETTLED, UNKNOWN_LABEL
 from stream_boost.core.records import Tree
 from stream_boost.encoding.events import read_event
 from stream_boost.serving.driver import Driver
@@ -25,6 +25,7 @@ def live_from_version_1(model: Any, step: Tree, monitor: Tree | None, **options:
     for id, time in zip(join["finished_ids"], times, strict=True):
         place = _enter(driver, id, time)
         books.live.ledger.entries["state"][place] = SETTLED
+        books.live.ledger.entries["counted"][place] = UNKNOWN_LABEL
         books.count("waiting", -1)
     for id, time, (x, *_) in join["events"]:
         place = _enter(driver, id, time)

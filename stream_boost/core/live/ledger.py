@@ -13,6 +13,8 @@ from stream_boost.core.rows import Sizes
 # An event's state. One that is held has a label which may not be learned yet.
 WAITING, HELD, SETTLED = range(3)
 
+UNKNOWN_LABEL = -2  # as `counted`, of an event that an earlier format did not keep the label of
+
 _FIRST_ROOM, _SPARE_ROOM = 16, 8192
 
 ENTRY = record(
