@@ -11,13 +11,23 @@ except ModuleNotFoundError as error:
 
 from stream_boost.beam.handler import StreamBoostModelHandler
 from stream_boost.beam.learn import ScoreAndLearn
-from stream_boost.beam.outputs import Model, Prediction, Rejected, Snapshot, to_json
+from stream_boost.beam.outputs import (
+    Decision,
+    Model,
+    Prediction,
+    Reason,
+    Rejected,
+    Snapshot,
+    to_json,
+)
 from stream_boost.beam.score import Score
 from stream_boost.beam.train import TrainOnWindows
 
 __all__ = [
+    "Decision",
     "Model",
     "Prediction",
+    "Reason",
     "Rejected",
     "Score",
     "ScoreAndLearn",

@@ -6,11 +6,10 @@ from typing import Any
 from stream_boost.beam.lane import Worker
 from stream_boost.beam.outputs import UNTIMED, at
 from stream_boost.beam.packing import Packer
-from stream_boost.beam.records import Fields, Record
+from stream_boost.beam.records import Features, Fields, Record
 from stream_boost.encoding.events import read_event
 from stream_boost.encoding.labels import Labels
 from stream_boost.serving.join import LabelJoin
-from stream_boost.serving.step import Features
 
 # Multiples of this, modulo 1, spread evenly, so the lowest of them sample a window evenly.
 GOLDEN_RATIO = 0.6180339887498949
@@ -51,7 +50,8 @@ class ExampleMaker(Worker):
                 self._position += 1
         self.outputs += [at(each[0][1], (self.key or "", each)) for each in slices.values()]
         self.counts["learned"] += sum(map(len, slices.values()))
-        self.count_expired(self._join)
+        self.counts["expired"] += self._join.expired_events + self._join.expired_labels
+        self._join.expired_events = self._join.expired_labels = 0
 
     def to_state(self) -> dict[str, Any]:
         return {
@@ -72,14 +72,10 @@ class ExampleMaker(Worker):
             raise ValueError("the record has no time, so it is in no window")
         read_event(x or {}, frozenset())  # whatever would fail a fit is refused here, alone
         new_class = label is not None and self._labels.find(label) is None
-        event: Any = (time, x)
-        timed_label: Any = None if label is None else (time, label)
-        if id is not None and label is None:
-            timed_label = self._join.add_event(id, event, time)
-        elif id is not None and (x is None or self._join.event_for(id, time)):
-            event = self._join.add_label(id, timed_label, time)
-        elif id is not None:
-            self._join.finish(id, time)
+        event = None if x is None else (time, x)
+        timed_label = None if label is None else (time, label)
+        if id is not None:
+            event, timed_label = self._join.add(id, event, timed_label, time)
         if new_class:
             self._labels.add(label)
         return (event, timed_label) if event and timed_label else None

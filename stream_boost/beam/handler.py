@@ -6,11 +6,10 @@ from typing import Any
 
 from apache_beam.ml.inference.base import ModelHandler, PredictionResult
 
-from stream_boost.beam.models import Path, read_file
+from stream_boost.beam.models import Path, open_for_scoring, read_file
 from stream_boost.beam.outputs import METRICS_NAMESPACE
 from stream_boost.beam.records import as_dict
 from stream_boost.estimators.frozen import FrozenModel
-from stream_boost.estimators.saving import loads
 
 
 class StreamBoostModelHandler(ModelHandler[Any, PredictionResult, FrozenModel]):
@@ -26,7 +25,7 @@ class StreamBoostModelHandler(ModelHandler[Any, PredictionResult, FrozenModel]):
         self._path = os.fspath(path)
 
     def load_model(self) -> FrozenModel:
-        return loads(read_file(self._path)).freeze()
+        return open_for_scoring(read_file(self._path))
 
     def update_model_path(self, model_path: str | None = None) -> None:
         self._path = model_path or self._path

@@ -5,10 +5,12 @@ takes a lane out before changing it and puts it back under a new token. If the b
 state still holds the old token, which finds nothing, and the lane is rebuilt from the journal.
 """
 
+import contextlib
+import logging
 import os
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from operator import itemgetter
 from typing import Any
 
@@ -21,7 +23,7 @@ from stream_boost.beam.lane import Lane
 from stream_boost.beam.outputs import METRICS_NAMESPACE
 from stream_boost.beam.packing import pack, unpack
 
-STATE_VERSION = 1
+STATE_VERSION = 2
 
 # A log shorter than this is never replaced by a checkpoint, so a young key stays small.
 SMALLEST_LOG_BYTES = 16_000
@@ -89,7 +91,8 @@ class Journal:
         self._rebuilt = cached is None
         self.lane = cached or new_lane()
         if self._rebuilt and self._length:
-            self._replay()
+            with _unlogged():
+                self._replay()
 
     def commit(self, batch: bytes | None, released: int, finished: bool = False) -> None:
         """Record that the lane held `batch`, then released so many entries, then was finished."""
@@ -127,3 +130,21 @@ class Journal:
             if finished:
                 self.lane.finish()
         self.lane.replaying = False
+
+
+_this_thread = threading.local()
+
+
+@contextlib.contextmanager
+def _unlogged() -> Iterator[None]:
+    """Work that is done again gave its warnings the first time. Other threads still log."""
+    logging.getLogger("stream_boost").addFilter(_is_news)  # added once, and never taken away
+    _this_thread.is_replaying = True
+    try:
+        yield
+    finally:
+        _this_thread.is_replaying = False
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    return not getattr(_this_thread, "is_replaying", False)

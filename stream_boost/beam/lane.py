@@ -11,7 +11,7 @@ from stream_boost.beam.batching import ORDER, Entry
 from stream_boost.beam.outputs import UNTIMED, rejection, report, tagged
 from stream_boost.beam.packing import unpack_each
 from stream_boost.beam.records import Fields, Record
-from stream_boost.serving.join import DuplicateError, LabelJoin
+from stream_boost.serving.join import DuplicateError
 
 # Records that a worker gets at once. More would outlive the garbage collector's young generations,
 # and set off full collections.
@@ -44,10 +44,6 @@ class Worker:
         self.counts["duplicates"] += isinstance(error, DuplicateError)
         row = rejection(error, self.fields.original(record))
         self.outputs.append(tagged("rejected", record[0], row))
-
-    def count_expired(self, join: LabelJoin) -> None:
-        self.counts["expired"] += join.expired_events + join.expired_labels
-        join.expired_events = join.expired_labels = 0
 
 
 class Lane:

@@ -1,36 +1,30 @@
 """ScoreAndLearn: one model for each key, which scores an event and then learns it."""
 
 import functools
-import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from datetime import timedelta
 from typing import Any
 
 import apache_beam as beam
 
 from stream_boost.beam.learner import Learner
-from stream_boost.beam.models import Path, read_file
 from stream_boost.beam.ordered import run_in_order
-from stream_boost.beam.outputs import Model, Prediction, Snapshot
+from stream_boost.beam.outputs import Decision, Model, Prediction, Snapshot
 from stream_boost.beam.records import Fields, check_seconds
+from stream_boost.beam.starting import Start, StartingModel
 from stream_boost.estimators.parameters import whole
-from stream_boost.estimators.saving import loads
-from stream_boost.estimators.stream import StreamClassifier
 from stream_boost.monitor import DriftMonitor
-from stream_boost.serving.join import MAX_WAITING
-from stream_boost.serving.models import NAMED_MODELS
-
-Start = StreamClassifier | Path
 
 
 class ScoreAndLearn(beam.PTransform):
     """Scores each event with its key's model, then learns it when its label is there.
 
     Gives `predictions`, `models`, `rejected` and, with a monitor, `snapshots`. The predictions
-    are those of a plain loop over each key's records in event-time order.
+    are those of a `LiveModel` given each key's records in event-time order.
 
     Args:
-        model: What each key starts from: a stream model, the path of a saved one, "blended",
-            "windowed" or "online", or a function from the key to any of these.
+        model: What each key starts from: a stream model or a `LiveModel`, the path of a saved one,
+            "blended", "windowed" or "online", or a function from the key to any of these.
         key: The field that says which model a record is for. Without it there is one model.
         id: The field that joins a late label to its event, and shows up duplicates.
         time: The field with the event time. Without it, Beam's timestamp is the time.
@@ -38,12 +32,20 @@ class ScoreAndLearn(beam.PTransform):
         max_disorder: On unbounded input, how many seconds behind the newest record another may
             come and still take its place. Without it, records wait for the watermark;
             with 0, nothing waits.
-        max_waiting: How many of a key's events may wait for labels.
+        max_waiting: How many of a key's events may wait for labels: 100,000, or the starting
+            `LiveModel`'s own limit.
         max_wait: How many seconds an event may wait for its label.
         expire_after: A key with no record for this many seconds is forgotten.
         publish_every: A key gives a frozen model after this many labels, and at its end.
             None gives no models.
         monitor: True, or the options of a `DriftMonitor` as a dict, to get `snapshots`.
+        entities: The fields for whose values a history is kept, within each key.
+        label_wait: Each event is learned this long after it, in seconds or as a timedelta.
+        default_label: For an event that has no label when its wait ends.
+        positive: The class on which alerts are raised.
+        alerts_per_day: Each key's budget of alerts. With alerts, `predictions` are `Decision`s.
+        threshold: The probability from which to alert, in place of a budget.
+        reasons: How many reasons an alert carries.
     """
 
     def __init__(
@@ -55,35 +57,59 @@ class ScoreAndLearn(beam.PTransform):
         time: str | None = None,
         label: str = "label",
         max_disorder: float | None = None,
-        max_waiting: int = MAX_WAITING,
+        max_waiting: int | None = None,
         max_wait: float | None = None,
         expire_after: float | None = None,
         publish_every: int | None = 10_000,
         monitor: bool | dict[str, Any] = False,
+        entities: Sequence[str] | None = None,
+        label_wait: timedelta | float | None = None,
+        default_label: Any = None,
+        positive: Any = None,
+        alerts_per_day: float | None = None,
+        threshold: float | None = None,
+        reasons: int | None = None,
     ) -> None:
         super().__init__()
         self._fields = Fields(key, id, time, label)
         self._max_disorder = check_seconds("max_disorder", max_disorder)
         self._expire_after = check_seconds("expire_after", expire_after)
-        self._output_types: dict[str, Any] = {"predictions": Prediction, "models": Model}
+        options = {
+            "entities": entities,
+            "label_wait": label_wait,
+            "default_label": default_label,
+            "positive": positive,
+            "alerts_per_day": alerts_per_day,
+            "threshold": threshold,
+            "reasons": reasons,
+            "max_waiting": max_waiting,
+            "max_wait": check_seconds("max_wait", max_wait),
+        }
+        given = {name: value for name, value in options.items() if value is not None}
+        start = StartingModel(model, self._fields, given)
+        example = start.preview()  # bad options fail here, not on a worker
+        gives_alerts = example is not None and (example.alerts_per_day, example.threshold) != (
+            None,
+            None,
+        )
+        self._output_types: dict[str, Any] = {
+            "predictions": Decision if gives_alerts else Prediction,
+            "models": Model,
+        }
         new_monitor = None
         if monitor is not False:
-            options = {"max_waiting": max_waiting} | ({} if monitor is True else monitor)
-            new_monitor = functools.partial(_new_monitor, options)
-            new_monitor(None, None)  # bad options fail here, not on a worker
+            new_monitor = functools.partial(_new_monitor, {} if monitor is True else monitor)
+            new_monitor(None, None)
             self._output_types["snapshots"] = Snapshot
         if publish_every is not None:
             whole("publish_every", publish_every, 1)
         self._new_learner = functools.partial(
             Learner,
             fields=self._fields,
-            new_model=_StartingModel(model),
+            start=start,
             new_monitor=new_monitor,
             publish_every=publish_every,
-            step_options={
-                "max_waiting": whole("max_waiting", max_waiting, 1),
-                "max_wait": check_seconds("max_wait", max_wait),
-            },
+            gives_alerts=gives_alerts,
         )
 
     def expand(self, records: beam.PCollection) -> Any:  # Beam warns of any other type
@@ -95,36 +121,6 @@ class ScoreAndLearn(beam.PTransform):
             self._max_disorder,
             self._expire_after,
         )
-
-
-class _StartingModel:
-    """Makes each key's first model. It reaches workers as a path or as a model file's bytes."""
-
-    def __init__(self, start: Start | Callable[[str | None], Start]) -> None:
-        self._start: Any = start
-        if not (callable(start) or isinstance(start, str | os.PathLike)):
-            self._start = _stream_model(start).to_bytes()
-
-    def __call__(self, key: str | None) -> StreamClassifier:
-        if callable(self._start):
-            return _StartingModel(self._start(key))._make()
-        return self._make()
-
-    def _make(self) -> StreamClassifier:
-        if self._start in NAMED_MODELS:
-            return NAMED_MODELS[self._start]()
-        if not isinstance(self._start, bytes):
-            self._start = read_file(self._start)
-        return _stream_model(loads(self._start))
-
-
-def _stream_model(model: Any) -> StreamClassifier:
-    if not isinstance(model, StreamClassifier):
-        raise TypeError(
-            "model must be one of stream_boost's stream classifiers, which go on learning and are "
-            f"stored without pickle; got {type(model).__name__}"
-        )
-    return model
 
 
 def _new_monitor(options: dict[str, Any], model: Any, key: str | None) -> DriftMonitor:

@@ -1,10 +1,11 @@
-"""The worker behind ScoreAndLearn: one key's model, label join and monitor."""
+"""The worker behind ScoreAndLearn: one key's LiveModel and monitor."""
 
 import itertools
 import json
 from collections.abc import Callable
 from typing import Any
 
+from stream_boost import storage
 from stream_boost.beam.lane import Worker
 from stream_boost.beam.models import publication
 from stream_boost.beam.outputs import (
@@ -16,37 +17,51 @@ from stream_boost.beam.outputs import (
     known,
     predictions,
     tagged,
+    with_alert,
 )
 from stream_boost.beam.records import Fields, Record
+from stream_boost.beam.starting import StartingModel
 from stream_boost.estimators.saving import loads
-from stream_boost.estimators.stream import StreamClassifier
 from stream_boost.monitor import DriftMonitor
-from stream_boost.monitor.watched import serve
-from stream_boost.serving.step import Probabilities, ScoreThenLearn
+from stream_boost.serving.dispatch import dispatch
+from stream_boost.serving.live import Decision, LiveModel
 
 SHORTEST_RUN = 48  # fewer events are quicker one by one
 
+# The LiveModel's counts, and the metric that each adds to.
+_METRICS = {
+    "learned": "learned",
+    "corrected": "corrected",
+    "defaulted": "defaulted",
+    "lost": "lost",
+    "expired": "expired",
+    "unmatched": "expired",
+}
+
 
 class Learner(Worker):
-    """Scores each event, then learns it when its label is there."""
+    """Gives one key's records to its LiveModel, and turns what comes of them into rows."""
 
     def __init__(
         self,
         key: str | None,
         *,
         fields: Fields,
-        new_model: Callable[[str | None], StreamClassifier],
+        start: StartingModel,
         new_monitor: Callable[..., DriftMonitor] | None,
         publish_every: int | None,
-        step_options: dict[str, Any],
+        gives_alerts: bool,
     ) -> None:
         super().__init__(key, fields)
-        self._step = ScoreThenLearn(new_model(key), **step_options)
-        self._monitor = new_monitor and new_monitor(self._step.model, key=key)
+        self._start = start
         self._publish_every = publish_every
+        self._gives_alerts = gives_alerts
         self._unpublished = 0  # labels learned since the last published model
         self._newest = UNTIMED
         self._last_label_time = UNTIMED
+        self._snapshots: list[dict[str, Any]] = []
+        live = start(key)
+        self._use(live, new_monitor and new_monitor(live.model, key=key))
 
     def run(self, records: list[Record]) -> None:
         start = 0
@@ -57,18 +72,21 @@ class Learner(Worker):
                 for record in records[start:end]:
                     self._run_one(record)
             start = end
-        self.count_expired(self._step.join)
+        counts = self._live.counts
+        for name, metric in _METRICS.items():
+            self.counts[metric] += counts[name] - self._counted[name]
+        self._counted = counts
 
     def finish(self) -> None:
         if self._unpublished and self._publish_every:
             self._publish()
         if self._monitor:
-            self._give_snapshots(self._monitor.flush())
+            self._monitor.flush()
+            self._give_snapshots()
 
     def to_state(self) -> dict[str, Any]:
         return {
-            "model": self._step.model.to_bytes(),
-            "step": self._step.to_state(),
+            "live": self._live.to_bytes(),
             "monitor": self._monitor and self._monitor.to_bytes(),
             "unpublished": self._unpublished,
             "newest": self._newest,
@@ -76,55 +94,60 @@ class Learner(Worker):
         }
 
     def load_state(self, state: dict[str, Any]) -> None:
-        model = self._step.model = loads(state["model"])
-        self._step.load_state(state["step"])
-        if self._monitor and state["monitor"]:
-            self._monitor = DriftMonitor.from_bytes(state["monitor"], model)
-        elif self._monitor:  # an update of the pipeline has turned monitoring on
-            self._monitor.model = model
+        watched = state["monitor"] and storage.loads(state["monitor"])[1]
+        if "live" in state:
+            live = self._start.with_options(loads(state["live"]))
+        else:
+            live = self._start.from_version_1(loads(state["model"]), state["step"], watched)
+        monitor = self._monitor  # a new one, if an update of the pipeline has turned monitoring on
+        self._use(live, DriftMonitor.from_state(watched) if monitor and watched else monitor)
         self._unpublished = state["unpublished"]
         self._newest, self._last_label_time = state["newest"], state["last_label_time"]
 
+    def _use(self, live: LiveModel, monitor: DriftMonitor | None) -> None:
+        self._live, self._monitor, self._counted = live, monitor, live.counts
+        if monitor:
+            monitor.model, monitor.on_snapshot = live.model, self._snapshots.append
+            live.monitor = monitor
+
     def _run_one(self, record: Record) -> None:
         time, id, label, x, _ = record
-        step, t = self._step, known(time)
-        learned, version = step.learned, step.model.n_events
+        live, before = self._live, self._live.model.n_events
         try:
-            probabilities, snapshots = serve(step, self._monitor, x, label, id, t, t)
+            decision = dispatch(live, x, label, id, known(time))
         except (ValueError, TypeError) as error:
             self.reject(record, error)
             return
 
         if time > self._newest:
             self._newest = time
-        if probabilities is None:
+        after = live.model.n_events
+        if decision is None:
             self.counts["labels"] += 1
-        else:
-            self._give_prediction(time, id, probabilities, version)
-        if snapshots:
-            self._give_snapshots(snapshots)
-        if step.learned > learned:
-            self._count_learned(1)
-        else:
-            self._publish_if_due()
+        else:  # waits that end are learned before an event is scored, and its own label after
+            self._give_prediction(time, id, decision, before if live.label_wait is None else after)
+        self._give_what_is_due(after - before)
 
     def _length_of_run(self, records: list[Record], start: int) -> int:
         """How many records from `start` on can go through the model's compiled loop together."""
         end, (_, id, _, x, _) = len(records), records[start]
+        live = self._live
+        if end - start < SHORTEST_RUN or live.label_wait is not None:
+            return 0
         # A label alone must not read the model, which would learn the labels that it holds back.
-        if end - start < SHORTEST_RUN or x is None or (id is not None and id in self._step.join):
+        if x is None or (id is not None and id in live):
             return 0
         if self._monitor:  # so that a snapshot reports on the model as it was at the period's end
             end = min(end, start + self._monitor.period - self._monitor.rows % self._monitor.period)
         if self._publish_every:
             end = min(end, start + max(1, self._publish_every - self._unpublished))
-        classes, join, ids = self._step.model.classes, self._step.join, set()
+        classes, ids = live.classes, set()
         for position in range(start, end):
             _, id, label, x, _ = records[position]
             if x is None or label is None or label not in classes:
                 return position - start
             if id is not None:
-                if id in ids or id in join:
+                if id in ids or id in live:
                     return position - start
                 ids.add(id)
         return end - start
@@ -132,59 +155,64 @@ class Learner(Worker):
     def _run_together(self, records: list[Record]) -> bool:
         """Return False, with nothing changed, if the model refuses one of the records."""
         times, ids, labels, events, _ = zip(*records, strict=True)
-        model, t = self._step.model, None if times[0] == UNTIMED else times
-        first_version = model.n_events
+        live, t = self._live, None if times[0] == UNTIMED else times
+        before = live.model.n_events
         try:
-            table = self._step.labelled_events(list(events), labels, ids, t)
+            decisions = live.score_many(list(events), t=t, ids=ids, labels=labels)
         except (ValueError, TypeError):
             return False
-        rows = predictions(
+        versions = map(str, itertools.count(before))
+        rows: Any = predictions(
             itertools.repeat(self.key),
             ids,
             times,
-            model.classes,
-            table,
-            map(str, itertools.count(first_version)),
+            decisions.classes,
+            decisions.probabilities,
+            versions,
         )
+        if self._gives_alerts:
+            reasons = decisions.reasons or itertools.repeat(None)
+            rows = map(with_alert, rows, decisions.alerts.tolist(), reasons)
         self.outputs += each_at(times, rows)
         self._newest = max(self._newest, times[-1])
         self.counts["scored"] += len(times)
-        if self._monitor:
-            snapshots = self._monitor.observe_many(events, table, model.classes, labels, t=t)
-            self._give_snapshots(snapshots)
-        self._count_learned(len(times))
+        self._give_what_is_due(live.model.n_events - before)
         return True
 
     def _give_prediction(
-        self, time: float, id: str | None, probabilities: Probabilities, version: int
+        self, time: float, id: str | None, decision: Decision, version: int
     ) -> None:
-        named = {str(label): p for label, p in probabilities.items()}
+        named = {str(label): p for label, p in decision.probabilities.items()}
         likeliest = max(named, key=named.__getitem__, default=None)
-        row = Prediction(self.key, id, known(time), likeliest, named, str(version))
+        row: Any = Prediction(self.key, id, known(time), likeliest, named, str(version))
+        if self._gives_alerts:
+            row = with_alert(row, decision.alert, decision.reasons)
         self.outputs.append(at(time, row))
         self.counts["scored"] += 1
 
-    def _count_learned(self, count: int) -> None:
-        self.counts["learned"] += count
-        self._unpublished += count
-        # Not the label's own time, which may be before its event's.
-        self._last_label_time = self._newest
-        self._publish_if_due()
-
-    def _publish_if_due(self) -> None:
-        """Not amid labels that are held back: so far they may all be of one class."""
+    def _give_what_is_due(self, learned: int) -> None:
+        if self._snapshots:
+            self._give_snapshots()
+        if learned:
+            self._unpublished += learned
+            # Not the label's own time, which may be before its event's.
+            self._last_label_time = self._newest
+        # Not amid labels that are held back: so far they may all be of one class.
         is_due = self._publish_every and self._unpublished >= self._publish_every
-        if is_due and not self._step.model.n_held:
+        if is_due and not self._live.model.n_held:
             self._publish()
 
     def _publish(self) -> None:
-        model = self._step.model
-        row = publication(self.key, model.freeze(), model.n_events, self._last_label_time)
+        live = self._live
+        # Without its history, a model would score raw events as if every entity were unknown.
+        frozen = live.freeze() if live.entities else live.model.freeze()
+        row = publication(self.key, frozen, live.model.n_events, self._last_label_time)
         self.outputs.append(tagged("models", self._last_label_time, row))
         self._unpublished = 0
 
-    def _give_snapshots(self, snapshots: list[dict[str, Any]]) -> None:
-        for snapshot in snapshots:
+    def _give_snapshots(self) -> None:
+        for snapshot in self._snapshots:
             line = json.dumps(snapshot, allow_nan=False, separators=(",", ":"))
             row = Snapshot(self.key, snapshot["time"], snapshot["status"], line)
             self.outputs.append(tagged("snapshots", self._newest, row))
+        self._snapshots.clear()

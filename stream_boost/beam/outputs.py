@@ -39,6 +39,27 @@ class Prediction(NamedTuple):
     model_version: Optional[str]
 
 
+class Reason(NamedTuple):
+    """A feature that pushed an event towards its alert, with its value as text."""
+
+    feature: str
+    value: Optional[str]
+    contribution: float
+
+
+class Decision(NamedTuple):
+    """A `Prediction` from a model that raises alerts. Only an alert has reasons."""
+
+    key: Optional[str]
+    id: Optional[str]
+    time: Optional[float]
+    label: Optional[str]
+    probabilities: Mapping[str, float]
+    model_version: Optional[str]
+    alert: bool
+    reasons: Sequence[Reason]
+
+
 class Rejected(NamedTuple):
     """A record that was not used: why, and the record as JSON or as the text that it was."""
 
@@ -65,7 +86,7 @@ class Snapshot(NamedTuple):
     json: str
 
 
-for _row in (Prediction, Rejected, Model, Snapshot):
+for _row in (Prediction, Reason, Decision, Rejected, Model, Snapshot):
     beam.coders.registry.register_coder(_row, beam.coders.RowCoder)
 
 
@@ -79,9 +100,14 @@ class Outputs(dict[str, beam.PCollection]):
         raise AttributeError(f"there is no output {name!r}, only {', '.join(self)}{hint}")
 
 
-def to_json(row: Prediction | Rejected | Snapshot) -> str:
+def to_json(row: Prediction | Decision | Rejected | Snapshot) -> str:
     """Return a row as one line of JSON."""
-    return row.json if isinstance(row, Snapshot) else json.dumps(row._asdict())
+    if isinstance(row, Snapshot):
+        return row.json
+    fields = row._asdict()
+    if "reasons" in fields:
+        fields["reasons"] = [reason._asdict() for reason in fields["reasons"]]
+    return json.dumps(fields)
 
 
 def at(time: float, value: Any, windows: tuple = GLOBAL) -> windowed_value.WindowedValue:
@@ -123,6 +149,14 @@ def predictions(
     known_times = map(known, times) if UNTIMED in times else times
     columns = zip(keys, ids, known_times, likeliest, probabilities, versions, strict=False)
     return map(tuple.__new__, repeat(Prediction), columns)  # skips the class's Python constructor
+
+
+def with_alert(row: Prediction, alert: bool, reasons: Iterable[Any] | None) -> Decision:
+    as_text = [
+        Reason(str(feature), None if value is None or value != value else str(value), float(share))
+        for feature, value, share in reasons or ()
+    ]
+    return Decision(*row, bool(alert), as_text)
 
 
 def rejection(error: Exception, original: Any) -> Rejected:

@@ -7,7 +7,7 @@ import msgpack
 import msgspec
 from apache_beam.utils.timestamp import Timestamp
 
-from stream_boost.serving.step import plain
+from stream_boost.serving.features import plain
 
 
 def _packable(value: Any) -> Any:

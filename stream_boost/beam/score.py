@@ -27,7 +27,7 @@ class Score(beam.PTransform):
     may also be a dict of `records` and `models`, which is how Beam YAML gives a side input.
 
     Args:
-        path: A saved model of any kind, on any Beam file system.
+        path: A saved model, on any Beam file system. A `LiveModel` with entities is refused.
         updates: A side input of `ModelMetadata`, as from `WatchFilePattern`. Each names a file
             that takes the place of `path`.
         models: The `models` of `TrainOnWindows` or `ScoreAndLearn`. An event gets its key's newest

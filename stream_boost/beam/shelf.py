@@ -11,9 +11,8 @@ import apache_beam as beam
 from apache_beam.transforms import trigger
 from apache_beam.transforms.window import GlobalWindows
 
+from stream_boost.beam.models import open_for_scoring
 from stream_boost.beam.outputs import UNTIMED, Model
-from stream_boost.estimators.frozen import FrozenModel
-from stream_boost.estimators.saving import loads
 
 OPEN_MODELS = 256  # in each thread of a worker
 
@@ -40,7 +39,7 @@ class Shelf:
     """Finds the newest model that is older than an event."""
 
     def __init__(self) -> None:
-        self.open = functools.lru_cache(OPEN_MODELS)(_open)
+        self.open = functools.lru_cache(OPEN_MODELS)(open_for_scoring)
         self._published: list[list[Item]] | None = None
         self._by_key: dict[str | None, list[Item]] = {}
 
@@ -71,7 +70,3 @@ def _by_key(lists: Iterable[list[Item]]) -> dict[str | None, list[Item]]:
 
 def _keep_latest(lists: Iterable[Any], count: int) -> list[Item]:
     return [item for items in _by_key(lists).values() for item in items[-count:]]
-
-
-def _open(data: bytes) -> FrozenModel:
-    return loads(data).freeze()

@@ -1,43 +1,39 @@
 """All that `run` needs to go on after a restart, as one file."""
 
-from dataclasses import dataclass
-from typing import Any
-
 import numpy as np
 
 from stream_boost import storage
+from stream_boost.core.records import Tree
 from stream_boost.estimators.saving import loads
 from stream_boost.monitor import DriftMonitor
-from stream_boost.serving.step import ScoreThenLearn
+from stream_boost.serving.live import LiveModel
+from stream_boost.serving.migration import live_from_version_1
 
+STATE_VERSION = 2
 _KIND = "run checkpoint"
 
 
-@dataclass
 class Checkpoint:
-    """A model, the events that wait for labels, and the monitor, all as of the same moment."""
+    """A LiveModel and the monitor that watches it, as of the same moment."""
 
-    step: ScoreThenLearn
-    monitor: DriftMonitor
+    def __init__(self, live: LiveModel, monitor_state: Tree | None = None) -> None:
+        self.live = live
+        if monitor_state is None:
+            nominal = live.model.nominal_attributes
+            self.monitor = DriftMonitor(live.model, nominal_attributes=nominal)
+        else:
+            self.monitor = DriftMonitor.from_state(monitor_state, live.model)
+        live.monitor = self.monitor
 
-    @classmethod
-    def start(cls, model: Any, max_waiting: int) -> "Checkpoint":
-        nominal = model.nominal_attributes
-        return cls(
-            ScoreThenLearn(model, max_waiting=max_waiting),
-            DriftMonitor(model, nominal_attributes=nominal, max_waiting=max_waiting),
-        )
-
-    def to_bytes(self) -> bytes:
-        model = self.step.model.to_bytes()
-        loads(model)  # or it would replace a checkpoint that can be opened
+    def pack(self) -> tuple[bytes, LiveModel]:
+        """Return the file's content, and the copy of the model that proves that it opens."""
+        live = self.live.to_bytes()
         state = {
-            "model": np.frombuffer(model, np.uint8),
-            "max_waiting": self.step.join.max_waiting,
-            "step": self.step.to_state(),
+            "version": STATE_VERSION,
+            "live": np.frombuffer(live, np.uint8),
             "monitor": self.monitor.to_state(),
         }
-        return storage.dumps(_KIND, state)
+        return storage.dumps(_KIND, state), loads(live)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Checkpoint":
@@ -45,9 +41,19 @@ class Checkpoint:
         if kind != _KIND:
             raise storage.ModelFileError(f"the file holds a {kind!r}, not a checkpoint")
         try:
-            model = loads(state["model"].tobytes())
-            step = cls.start(model, state["max_waiting"]).step
-            step.load_state(state["step"])
-            return cls(step, DriftMonitor.from_state(state["monitor"], model))
+            return cls(_open_live(state), state["monitor"])
         except (LookupError, TypeError, AttributeError) as error:
             raise storage.ModelFileError(f"the checkpoint is damaged ({error!r})") from error
+
+
+def _open_live(state: Tree) -> LiveModel:
+    version = state.get("version", 1)
+    if version > STATE_VERSION:
+        raise storage.ModelFileError(
+            f"the checkpoint has version {version}, and this stream_boost reads up to version "
+            f"{STATE_VERSION}; upgrade stream_boost to open it"
+        )
+    if version == 1:
+        model, limit = loads(state["model"].tobytes()), state["max_waiting"]
+        return live_from_version_1(model, state["step"], state["monitor"], max_waiting=limit)
+    return loads(state["live"].tobytes())

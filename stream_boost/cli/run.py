@@ -1,6 +1,5 @@
 """`stream-boost run`: a model that serves and learns a live stream, and survives restarts."""
 
-import copy
 import logging
 import math
 import signal
@@ -15,18 +14,21 @@ from stream_boost.cli.files.jsonl import ObjectReader
 from stream_boost.cli.files.request import LineError
 from stream_boost.cli.files.text import MAX_LINE
 from stream_boost.cli.live_input import LiveInput
-from stream_boost.cli.models import model_to_continue, new_model, request_for
+from stream_boost.cli.models import has_alerts, live_model, request_for, with_options
 from stream_boost.cli.outputs import check_outputs, json_lines, prediction
 from stream_boost.cli.state_folder import StateFolder, append
-from stream_boost.monitor.watched import serve
-from stream_boost.serving.join import MAX_WAITING
+from stream_boost.estimators.saving import loads
+from stream_boost.serving.dispatch import dispatch
+from stream_boost.serving.live import LiveModel
 
 log = logging.getLogger("stream_boost")
 
+_REPLY_KEYS = ("prediction", "probabilities")
+_ALERT_KEYS = ("alert", "reasons")
+
 
 def main(arguments: Namespace) -> None:
-    if arguments.id == arguments.label or arguments.id in ("prediction", "probabilities"):
-        raise ValueError(f"--id cannot be {arguments.id!r}, which names something else")
+    _check_id(arguments.id, [arguments.label, *_REPLY_KEYS])
     with StateFolder(arguments.state) as folder:
         check_outputs([str(folder.snapshots), str(folder.rejects)], inputs=["-"])
         service = _Service(arguments, _starting_point(arguments, folder), folder)
@@ -35,36 +37,46 @@ def main(arguments: Namespace) -> None:
                 for lines in arrivals:
                     service.serve(lines)
             except OSError:  # raised only between events, as by a closed pipe
-                service.save()
+                service.save(is_last=True)
                 raise
             service.close()
     if arrivals.stopped_by == signal.SIGINT:
         raise KeyboardInterrupt
 
 
+def _check_id(key: str, taken: list[Any]) -> None:
+    if key in taken:
+        raise ValueError(f"--id cannot be {key!r}, which names something else")
+
+
 def _starting_point(arguments: Namespace, folder: StateFolder) -> Checkpoint:
     if checkpoint := folder.load():
-        log.info("resuming the model in %s, after %d events", folder.path, checkpoint.step.scored)
-        if arguments.max_waiting not in (None, checkpoint.step.join.max_waiting):
-            raise ValueError(f"{folder.path} was started with another --max-waiting")
-        return checkpoint
-    model = model_to_continue(arguments)
-    if model is None:
-        model = new_model(arguments, arguments.nominal)
-    return Checkpoint.start(model, arguments.max_waiting or MAX_WAITING)
+        live = with_options(checkpoint.live, arguments, folder.path)
+        log.info("resuming the model in %s, after %d events", folder.path, live.counts["scored"])
+    else:
+        checkpoint = Checkpoint(live := live_model(arguments, arguments.nominal))
+    _check_id(arguments.id, [live.time, *(_ALERT_KEYS if has_alerts(live) else ())])
+    if live.paused:  # it said so before it was saved, perhaps to someone else
+        log.warning("learning is paused: %s", live.paused)
+    return checkpoint
 
 
-def _has_values(x: dict[str, Any], id_key: str) -> bool:
-    return any(value is not None and name != id_key for name, value in x.items())
+def _needs_wall_clock(live: LiveModel) -> bool:
+    """Whether the model needs times, or has had them, and the lines carry none."""
+    in_time_units = (live.label_wait, live.alerts_per_day, getattr(live.model, "max_age", None))
+    needs_times = live.is_timed or any(option is not None for option in in_time_units)
+    return live.time is None and needs_times
 
 
 class _Service:
     def __init__(self, arguments: Namespace, state: Checkpoint, folder: StateFolder) -> None:
         self._arguments, self._state, self._folder = arguments, state, folder
-        model = state.step.model
-        if model.n_held:  # reading its names would learn them, though more of their kind may come
-            model = copy.deepcopy(model)
-        self._reader = ObjectReader(request_for(arguments, model, keep=[arguments.id]))
+        live = self._live = state.live
+        self._has_alerts, self._on_wall_clock = has_alerts(live), _needs_wall_clock(live)
+        self._not_features = {arguments.id, live.time}
+        if live.model.n_held:  # reading names would learn them, though more of their kind may come
+            live = loads(live.to_bytes())
+        self._reader = ObjectReader(request_for(arguments, live, keep=[arguments.id]))
         self._snapshots: list[dict[str, Any]] = []
         self._line = self._saved_line = self._rejected = 0
         self._saved_at = time.monotonic()
@@ -75,6 +87,10 @@ class _Service:
     def serve(self, lines: list[bytes]) -> None:
         """Answer these lines, and save if it is time to."""
         now = time.time()
+        if self._live.time is None:
+            self._state.monitor.see_time(now)
+        if self._on_wall_clock and self._live.label_wait is not None:
+            self._live.advance(now)  # waits end on an idle stream too
         answers, rejects = [], []
         for line in lines:
             self._line += 1
@@ -95,37 +111,43 @@ class _Service:
             self.save()
         self._write_snapshots()
 
-    def save(self) -> None:
+    def save(self, is_last: bool = False) -> None:
         self._reader.labels.report()
         self._state.monitor.flush()  # a slow stream has a snapshot at least this often
-        self._folder.save(self._state)
+        self._folder.save(self._state, is_last)
         self._saved_at, self._saved_line = time.monotonic(), self._line
         self._write_snapshots()
 
     def close(self) -> None:
-        self.save()
-        step = self._state.step
-        counts = step.scored, step.learned, len(step.join), self._rejected
-        log.info("saved: %d scored, %d learned, %d waiting; %d lines rejected", *counts)
+        self.save(is_last=True)
+        counts = self._live.counts
+        shown = ["scored", "learned", "waiting"]
+        shown += [name for name in ("corrected", "defaulted", "expired", "lost") if counts[name]]
+        listed = ", ".join(f"{counts[name]} {name}" for name in shown)
+        paused = f"; learning is paused: {self._live.paused}" if self._live.paused else ""
+        log.info("saved: %s; %d lines rejected%s", listed, self._rejected, paused)
 
     def _take(self, line: bytes, now: float) -> dict[str, Any] | None:
         """Serve one line. Return its prediction, unless it only brings a label."""
         if len(line) > MAX_LINE:
             raise ValueError(f"the line is longer than {MAX_LINE:,} bytes")
-        key, step, monitor = self._arguments.id, self._state.step, self._state.monitor
+        key, live = self._arguments.id, self._live
         row = self._reader.read([(self._line, line.decode().removeprefix("\ufeff"))])
         x, label, id = row.events[0], row.labels[0], row.kept[key][0]
 
         if id in (math.inf, -math.inf):
             raise ValueError(f"{key!r} cannot be infinite")
-        is_late_label = id is not None and label is not None and not _has_values(x, key)
-        if not (is_late_label or x.keys() - {key}):
+        values = [value for name, value in x.items() if name not in self._not_features]
+        is_late_label = id is not None and label is not None and values.count(None) == len(values)
+        if not (is_late_label or values):
             raise ValueError(f"no features, nor both {key!r} and {self._arguments.label!r}")
-        event = None if is_late_label else x
-        probabilities, _ = serve(step, monitor, event, label, id, shown_time=now)
-        if probabilities is None:
+        t = now if self._on_wall_clock else x.get(live.time)
+        decision = dispatch(live, None if is_late_label else x, label, id, t)
+        if decision is None:
             return None
-        return {"line": self._line, key: id, **prediction(probabilities)}
+        alert = decision.alert if self._has_alerts else None
+        reasons = decision.reasons if live.reasons else None
+        return {"line": self._line, key: id, **prediction(decision.probabilities, alert, reasons)}
 
     def _reject(self, rejects: list[dict[str, Any]]) -> None:
         append(self._folder.rejects, rejects)

@@ -3,11 +3,13 @@
 import fcntl
 import os
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from stream_boost.cli.checkpoint import Checkpoint
 from stream_boost.cli.outputs import json_lines
+from stream_boost.serving.live import LiveModel
 from stream_boost.storage import write_atomically
 
 
@@ -20,6 +22,8 @@ class StateFolder:
         self.model = self.path / "model.sb"
         self.snapshots = self.path / "snapshots.jsonl"
         self.rejects = self.path / "rejects.jsonl"
+        self._freezer = ThreadPoolExecutor(1)
+        self._freezing: Future[None] | None = None
 
     def __enter__(self) -> "StateFolder":
         self.path.mkdir(parents=True, exist_ok=True)
@@ -32,6 +36,7 @@ class StateFolder:
         return self
 
     def __exit__(self, *error: object) -> None:
+        self._freezer.shutdown()  # nothing may be written once the folder is another's
         os.close(self._lock)
 
     def load(self) -> Checkpoint | None:
@@ -44,9 +49,27 @@ class StateFolder:
         except ValueError as error:
             raise ValueError(f"{self.checkpoint}: {error}") from None
 
-    def save(self, checkpoint: Checkpoint) -> None:
-        write_atomically(self.checkpoint, checkpoint.to_bytes())
-        checkpoint.step.model.save(self.model)
+    def save(self, checkpoint: Checkpoint, is_last: bool) -> None:
+        data, copy = checkpoint.pack()
+        write_atomically(self.checkpoint, data)
+        if not copy.entities and copy.time is None:
+            checkpoint.live.model.save(self.model)
+        elif is_last:
+            self._finish_freezing()
+            self._save_frozen(copy)
+        elif self._freezing is None or self._freezing.done():
+            # Freezing takes up to a second, for which no event should wait.
+            self._finish_freezing()
+            self._freezing = self._freezer.submit(self._save_frozen, copy)
+
+    def _save_frozen(self, live: LiveModel) -> None:
+        live.freeze().save(self.model)
+
+    def _finish_freezing(self) -> None:
+        """Wait for the model that is being written, and raise its error if it had one."""
+        freezing, self._freezing = self._freezing, None
+        if freezing is not None:
+            freezing.result()
 
 
 def append(path: Path, records: Sequence[Mapping[str, Any]]) -> None:

@@ -90,32 +90,23 @@ class DriftMonitor:
         new_classes = self._check(entry[1], y)
         if id is not None:
             try:
-                if y is not None and self._join.event_for(id) is not None:
-                    return self.label(id, y)
-                early_label = self._join.label_for(id)
+                first, y = self._join.add(id, entry, y)
             except DuplicateError:
-                self._recorder.duplicates += 1
-                return []
-            if y is not None:
-                self._join.finish(id)
-            else:
-                self._join.add_event(id, entry)
-                entry = (entry[0], entry[1], early_label, self._last_label)
+                return self._count_duplicate()
+            if first is not entry:
+                return self._accept_label(first, y)
+            entry = (entry[0], entry[1], y, entry[3])
         self._scored.append(entry)
         return self._accept(entry, new_classes, time)
 
     def label(self, id: Any, y: Any) -> list[Snapshot]:
         """Judge the event that was observed with `id`. A second label for it is ignored."""
-        new_classes = self._recorder.classes.check([y])
+        self._recorder.classes.check([y])
         try:
-            waiting = self._join.add_label(id, y)
+            waiting, _ = self._join.add(id, None, y)
         except DuplicateError:
-            self._recorder.duplicates += 1
-            return []
-        if waiting is None:  # the label is early, and waits
-            self._recorder.classes.register(new_classes)
-            return []
-        return self._accept((waiting[0], waiting[1], y, waiting[3]), new_classes, None)
+            return self._count_duplicate()
+        return self._accept_label(waiting, y)
 
     def judge(self, x: Event, probabilities: Served, y: Any, last_label: Any) -> list[Snapshot]:
         """Take the label of an event that was observed with no id, and that the caller has kept.
@@ -131,6 +122,10 @@ class DriftMonitor:
     def forget(self, id: Any) -> None:
         """Drop whatever is held under `id`, so that it can name a new event."""
         self._join.forget(id)
+
+    def see_time(self, t: Any) -> None:
+        """Note that it is now `t`, for snapshots and alarms, where events carry no time."""
+        self._recorder.see_time(read_time(t))
 
     def observe_many(
         self,
@@ -233,6 +228,16 @@ class DriftMonitor:
             return []
         served = [label for label, probability in probabilities.items() if probability > 0]
         return classes.check(served if y is None else [*served, y])
+
+    def _count_duplicate(self) -> list[Snapshot]:
+        self._recorder.duplicates += 1
+        return []
+
+    def _accept_label(self, waiting: Entry | None, y: Any) -> list[Snapshot]:
+        self._recorder.classes.register([y])
+        if waiting is None:  # the label is early, and waits
+            return []
+        return self._accept((waiting[0], waiting[1], y, waiting[3]), [], None)
 
     def _accept(self, entry: Entry, new_classes: list[Any], time: float | None) -> list[Snapshot]:
         if new_classes:

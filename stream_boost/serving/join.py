@@ -1,9 +1,9 @@
-"""A bounded join of labels to their events, by id."""
+"""Ids, and a bounded join of labels to their events for those who serve no model."""
 
 import math
 import uuid
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from itertools import repeat
 from typing import Any, Generic, TypeVar
 
@@ -37,16 +37,17 @@ def identifier(value: Any, name: str = "id") -> str:
 
 
 class LabelJoin(Generic[Event, Label]):
-    """Pairs each event with its label once, whichever comes first. Neither may be None.
+    """Pairs each event with its label once, whichever comes first.
 
     It holds events without a label, labels without an event, and the ids of finished pairs, by
     which it knows a duplicate. It keeps the latest `max_waiting` of each, and none for more than
     `max_wait` seconds of the times that it is given. A call that raises changes nothing.
 
     >>> join = LabelJoin()
-    >>> join.add_event(7, "scored 0.9")
-    >>> join.add_label("7", True)
-    'scored 0.9'
+    >>> join.add(7, "scored 0.9", None)
+    ('scored 0.9', None)
+    >>> join.add("7", None, True)
+    ('scored 0.9', True)
     """
 
     def __init__(self, max_waiting: int = MAX_WAITING, max_wait: float | None = None) -> None:
@@ -62,54 +63,31 @@ class LabelJoin(Generic[Event, Label]):
         self._labels: OrderedDict[str, tuple[float | None, Label]] = OrderedDict()
         self._finished: OrderedDict[str, tuple[float | None, None]] = OrderedDict()
 
-    def __len__(self) -> int:
-        """The number of events that wait for a label."""
-        return len(self._events)
+    def add(
+        self, id: Any, event: Event | None, label: Label | None, time: float | None = None
+    ) -> tuple[Event | None, Label | None]:
+        """Take an event, a label or both, and return as much of the pair as has come.
 
-    def __contains__(self, id: str) -> bool:
-        """Whether anything is held under this `identifier`."""
-        return id in self._finished or id in self._events or id in self._labels
-
-    def add_event(self, id: Any, event: Event, time: float | None = None) -> Label | None:
-        """Return the event's label if that came first; otherwise hold the event."""
+        A waiting event that comes again with a label only delivers that label.
+        """
         id = identifier(id)
-        label = self.label_for(id, time)
-        self._arrive(id, time, self._events, event if label is None else None)
-        return label
+        if label is None:
+            label = self._partner(id, time, "an event", self._events, self._labels)
+        elif (
+            waiting := self._partner(id, time, "a label", self._labels, self._events)
+        ) is not None:
+            event = waiting
 
-    def add_label(self, id: Any, label: Label, time: float | None = None) -> Event | None:
-        """Return the label's event if that is waiting; otherwise hold the label."""
-        id = identifier(id)
-        event = self.event_for(id, time)
-        self._arrive(id, time, self._labels, label if event is None else None)
-        return event
-
-    def finish(self, id: Any, time: float | None = None) -> None:
-        """Note that `id` has had both its event and its label, as when they come together."""
-        self._arrive(identifier(id), time, self._finished, None)
-
-    def finish_new(self, ids: Sequence[str], times: Sequence[float] | None) -> None:
-        """`finish` each of these identifiers, none of which is held, at its time."""
-        if self.max_wait is not None and times:
-            for id, time in zip(ids, times, strict=True):
-                self.finish(id, time)
-            return
-        self._finished.update(zip(ids, repeat((self._now, None))))
-        for _ in range(len(self._finished) - self.max_waiting):
-            self._finished.popitem(last=False)
-
-    def label_for(self, id: Any, time: float | None = None) -> Label | None:
-        """Return or raise what `add_event` would, changing nothing."""
-        return self._partner(identifier(id), time, "an event", self._events, self._labels)
-
-    def event_for(self, id: Any, time: float | None = None) -> Event | None:
-        """Return or raise what `add_label` would, changing nothing."""
-        return self._partner(identifier(id), time, "a label", self._labels, self._events)
-
-    def drop_label(self, id: Any) -> None:
-        """Give up on a label that is waiting for its event."""
-        del self._labels[identifier(id)]
-        self.expired_labels += 1
+        if time is not None and (self._now is None or time > self._now):
+            self._advance(time)
+        if label is None:
+            self._hold(self._events, id, event)
+        elif event is None:
+            self._hold(self._labels, id, label)
+        else:
+            self.forget(id)
+            self._hold(self._finished, id, None)
+        return event, label
 
     def forget(self, id: Any) -> None:
         """Drop whatever is held under `id`, so that it can be used again."""
@@ -151,14 +129,7 @@ class LabelJoin(Generic[Event, Label]):
         partner = other.get(id)
         return partner[1] if partner and not self._overdue(partner[0], time) else None
 
-    def _arrive(self, id: str, time: float | None, held: OrderedDict, payload: Any) -> None:
-        """Put `payload` in `held`, or with no payload finish the pair."""
-        if time is not None and (self._now is None or time > self._now):
-            self._advance(time)
-        if payload is None:
-            self._events.pop(id, None)
-            self._labels.pop(id, None)
-            held = self._finished
+    def _hold(self, held: OrderedDict, id: str, payload: Any) -> None:
         held[id] = (self._now, payload)
         while len(held) > self.max_waiting:
             self._expire_oldest(held)

@@ -159,7 +159,7 @@ def test_early_duplicate_and_missing_labels():
     records = [
         {"id": "a", "time": 1, "label": "early"},
         {"id": "a", "time": 2, "x": 1},
-        {"id": "a", "time": 3, "label": "again"},
+        {"id": "a", "time": 3, "label": "early"},
         {"id": "never", "time": 4, "x": 2},
         {"id": "orphan", "time": 5, "label": "orphan"},
         {"id": "b", "time": 100, "x": 3},

@@ -1,4 +1,4 @@
-"""What a key keeps in Beam state. `python -m tests.beam.test_state` rewrites the fixture."""
+"""What a key keeps in Beam state."""
 
 import base64
 import json
@@ -121,18 +121,3 @@ def test_version_1_state_opens_whole():
     assert sum(row.label == y for row, y in zip(predictions, labels, strict=True)) >= 16
     assert "duplicate" in repeated.value.reason
     assert model.value.labels == json.loads(snapshot.value.json)["totals"]["labels"] == 60
-
-
-def write_fixture():
-    key = Key(monitor=True)
-    journal.SMALLEST_LOG_BYTES = 2000
-    key.feed(FIXTURE_RECORDS[:70], hold=5)
-    key.feed(FIXTURE_RECORDS[70:80], hold=5)
-    cells = {"head": key.head.items, "log": key.log.items}
-    stored = {name: [base64.b64encode(i).decode() for i in items] for name, items in cells.items()}
-    FIXTURE.parent.mkdir(exist_ok=True)
-    FIXTURE.write_text(json.dumps(stored, indent=1) + "\n")
-
-
-if __name__ == "__main__":
-    write_fixture()

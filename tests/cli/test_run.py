@@ -1,19 +1,22 @@
-"""`python -m tests.cli.test_run` writes the checkpoint fixture."""
-
 import json
 import shutil
 import signal
 import subprocess
-import tempfile
+import threading
+import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from stream_boost import LiveModel, WindowedAdaBoostClassifier, storage
+from stream_boost.cli.checkpoint import Checkpoint
 from stream_boost.cli.files.text import MAX_LINE
 from stream_boost.cli.state_folder import StateFolder
 from stream_boost.estimators.blended import StreamBoostClassifier
 from stream_boost.estimators.saving import load
-from tests.cli.commands import read_jsonl, spawn, stream, write_csv
+from tests.cli.commands import read_jsonl, spawn, stream, write_csv, write_jsonl
+from tests.serving.payments import FLAGS, as_they_come, payments
 from tests.streams.data import daily_records, slope
 
 FIXTURE = Path(__file__).parent / "fixtures" / "checkpoint_v1.sb"
@@ -99,7 +102,7 @@ def test_bad_lines_are_set_aside_and_change_nothing(cli):
         b"[1]",
         b"{}",
         b'{"id": 38, "label": null}',
-        b'{"id": 0, "label": 1}',
+        good[6].strip(),
         b'{"id": 1, "size": 1}',
         b'{"id": [1], "size": 1}',
         b'{"size": [1], "label": 1}',
@@ -178,8 +181,112 @@ def test_a_version_1_checkpoint_opens_whole(cli, tmp_path):
     assert (snapshot["row"], snapshot["totals"]["labels"], snapshot["waiting"]) == (61, 56, 5)
 
 
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        spawn("run", "--state", folder).communicate("".join(late_labels(60, delay=5)))
-        FIXTURE.parent.mkdir(exist_ok=True)
-        shutil.copy(Path(folder) / "checkpoint.sb", FIXTURE)
+def test_a_newer_checkpoint_is_refused(cli, tmp_path):
+    (tmp_path / "checkpoint.sb").write_bytes(storage.dumps("run checkpoint", {"version": 99}))
+    assert "upgrade stream_boost" in cli("run", "--state", ".", status=1).err
+
+
+def as_lines(records):
+    return [json.dumps(record) + "\n" for record in records]
+
+
+PAYMENTS = as_lines(as_they_come(payments(600)))
+
+
+def test_with_a_time_key_snapshots_are_in_event_time_and_the_time_is_no_feature(cli):
+    lines = as_lines(
+        [
+            {"id": 1, "when": "2024-01-01T00:00:00Z", "size": 1},
+            {"id": 1, "when": "2024-01-01T00:00:05Z", "label": "a"},
+            {"id": 2, "when": 1704067260, "size": 2},
+            {"id": 3, "when": 1704067261},
+        ]
+    )
+    answers = run(cli, lines, "--time", "when")
+    assert [list(answer) for answer in answers] == [["line", "id", "prediction", "probabilities"]] * 2
+    assert answers[1]["prediction"] == "a"
+    [snapshot] = read_jsonl(Path("state/snapshots.jsonl").read_text())
+    assert (snapshot["time"], list(snapshot["features"])) == (1704067260, ["size"])
+
+
+def test_without_a_time_key_waits_end_by_the_wall_clock_even_with_no_input(cli, monkeypatch):
+    clock = SimpleNamespace(time=lambda: now, monotonic=time.monotonic)
+    monkeypatch.setattr("stream_boost.cli.run.time", clock)
+    now = 1_700_000_000.0
+    options = "--label-wait", "1h", "--default-label", "ok"
+    run(cli, as_lines({"id": n, "size": n} for n in range(3)), *options)
+    now += 1800
+    assert "0 learned, 3 waiting" in cli("run", "--state", "state", stdin='{"id":1,"label":"x"}').err
+    now += 3600
+    assert "3 learned, 0 waiting, 2 defaulted" in cli("run", "--state", "state").err
+    assert read_jsonl(Path("state/snapshots.jsonl").read_text())[-1]["time"] == now
+
+
+def test_a_model_that_needs_no_time_is_given_none_but_snapshots_have_it(cli):
+    start = time.time()
+    run(cli, ['{"size": 1, "label": 1}'])
+    assert load("state/model.sb").freeze().last_label_time is None
+    assert start <= json.loads(Path("state/snapshots.jsonl").read_text())["time"] <= time.time()
+
+
+def test_a_model_with_max_age_learns_by_the_wall_clock(cli):
+    WindowedAdaBoostClassifier(max_age=60).save("aged.sb")
+    run(cli, ['{"size": 1, "label": 1}'], "--from", "aged.sb")
+    assert load("state/model.sb").n_events == 1
+
+
+def test_a_restart_may_change_the_alerts_and_nothing_else(cli):
+    run(cli, PAYMENTS[:500], *FLAGS)
+    for option in (["--entity", "amount"], ["--label-wait", "1d"], ["--max-waiting", "5"]):
+        error = cli("run", "--state", "state", *option, status=1).err
+        assert f"state was started with another {option[0]}" in error
+    answers = run(cli, PAYMENTS[500:], "--threshold", "0.2", "--reasons", "2")
+    assert [a["alert"] for a in answers] == [a["probabilities"]["1"] >= 0.2 for a in answers]
+    assert not any(a["reasons"] for a in answers if not a["alert"])
+    reason = next(a["reasons"][0] for a in answers if a["alert"])
+    assert list(reason) == ["feature", "value", "contribution"]
+
+
+def test_the_saved_model_scores_a_file_with_its_history(cli, tmp_path):
+    run(cli, PAYMENTS, *FLAGS)
+    assert load("state/model.sb").is_frozen
+    file = write_jsonl(tmp_path / "later.jsonl", payments(650)[600:])
+    assert len(read_jsonl(cli("score", "state/model.sb", file, "--json").out)) == 50
+
+
+def test_events_are_answered_while_the_model_is_frozen_and_the_last_save_wins(cli, monkeypatch):
+    freeze, frozen_at, thawed = LiveModel.freeze, [], threading.Event()
+
+    def slow_freeze(live):
+        assert thawed.wait(20)
+        frozen_at.append(live.counts["scored"])
+        return freeze(live)
+
+    monkeypatch.setattr(LiveModel, "freeze", slow_freeze)
+    state = Checkpoint(LiveModel(entities=["customer"]))
+    with StateFolder("state") as folder:
+        for _ in range(3):
+            state.live.score({"customer": "a"}, label=1)
+            folder.save(state, is_last=False)
+        assert folder.load().live.counts["scored"] == 3
+        thawed.set()
+        folder.save(state, is_last=True)
+    assert frozen_at == [1, 3]
+
+
+def test_a_different_second_label_is_a_correction(cli):
+    lines = as_lines([{"id": 1, "size": 1, "label": 0}, *[{"id": 1, "label": 1}] * 2])
+    closing = cli("run", "--state", "state", stdin="".join(lines)).err.splitlines()[-1]
+    assert "1 corrected; 1 lines rejected" in closing
+
+
+def test_losses_and_a_pause_are_said_at_once_and_at_the_end(cli):
+    lines = "".join(as_lines(as_they_come(payments(3000))))
+    *notes, closing = cli("run", "--state", "a", "--time", "time", stdin=lines).err.splitlines()
+    assert "learning is paused" in closing
+    assert closing.partition("paused: ")[2] in "".join(notes)
+
+    lines = "".join(late_labels(50, delay=50))
+    *notes, closing = cli("run", "--state", "b", "--max-waiting", 20, stdin=lines).err.splitlines()
+    assert notes
+    assert "30 lost" in closing

@@ -2,8 +2,7 @@ import pytest
 
 from stream_boost.estimators.online import OnlineAdaBoostClassifier
 from stream_boost.monitor import DriftMonitor
-from stream_boost.monitor.watched import serve
-from stream_boost.serving.step import ScoreThenLearn
+from stream_boost.serving.live import LiveModel
 from tests.monitor.streams import eventful, named
 
 
@@ -70,10 +69,21 @@ def test_labels_that_trail_their_events_still_raise_alarms_and_end_periods():
     assert monitor.alarms[-1]["row"] == pytest.approx(4000 + delay, abs=200)
 
 
-def test_an_id_that_the_step_has_let_go_names_a_new_event_for_the_monitor_too():
-    step, monitor = ScoreThenLearn(OnlineAdaBoostClassifier(), max_wait=10), DriftMonitor()
-    serve(step, monitor, {"x": 1}, None, id=7, time=0)  # no class is known, so no prediction
-    serve(step, monitor, {"x": 1}, "a", id=8, time=1)
-    serve(step, monitor, {"x": 1}, None, id=7, time=100)
-    serve(step, monitor, None, "a", id=7, time=101)
+def test_a_forgotten_id_names_a_new_event():
+    monitor = DriftMonitor()
+    monitor.observe({}, {"a": 1.0}, "a", id=7)
+    monitor.forget(7)
+    monitor.observe({}, {"a": 1.0}, "a", id=7)
+    assert monitor.rows == 2
+
+
+def test_under_a_live_model_the_monitor_holds_no_waiting_event():
+    live, monitor = LiveModel(OnlineAdaBoostClassifier(), max_wait=10), DriftMonitor()
+    live.monitor = monitor
+    live.score({"x": 1}, id=7, t=0)  # no class is known, so no prediction
+    live.score({"x": 1}, id=8, t=1, label="a")
+    live.advance(100)
+    live.score({"x": 1}, id=7, t=100)
+    assert monitor.to_state()["join"]["events"] == []
+    live.label(7, "a", t=101)
     assert (monitor.rows, monitor.totals()["labels"], monitor.totals()["unanswered"]) == (3, 2, 1)

@@ -1,0 +1,108 @@
+"""The LiveModel that a key of ScoreAndLearn starts from."""
+
+import contextlib
+import os
+from collections.abc import Callable
+from typing import Any
+
+from stream_boost.beam.models import Path, read_file
+from stream_boost.beam.records import Fields
+from stream_boost.estimators.saving import loads
+from stream_boost.estimators.stream import StreamClassifier
+from stream_boost.serving.join import MAX_WAITING
+from stream_boost.serving.live import LiveModel
+from stream_boost.serving.migration import live_from_version_1
+from stream_boost.serving.models import NAMED_MODELS
+from stream_boost.serving.options import Options
+
+Start = StreamClassifier | LiveModel | Path
+
+_FIXED_OPTIONS = ("entities", "label_wait", "default_label")
+
+
+class StartingModel:
+    """Makes each key's LiveModel. It reaches workers as a path or as a model file's bytes.
+
+    `options` are those of LiveModel that the transform was given.
+    """
+
+    def __init__(
+        self, start: Start | Callable[[str | None], Start], fields: Fields, options: dict[str, Any]
+    ) -> None:
+        self._start: Any = start
+        self._fields, self._options = fields, options
+        if not (callable(start) or isinstance(start, str | os.PathLike)):
+            self._start = _learning(start).to_bytes()
+
+    def __call__(self, key: str | None) -> LiveModel:
+        if callable(self._start):
+            return StartingModel(self._start(key), self._fields, self._options)(key)
+        if self._start in NAMED_MODELS:
+            return self._around(NAMED_MODELS[self._start]())
+        if not isinstance(self._start, bytes):
+            self._start = read_file(self._start)
+        return self._around(loads(self._start))
+
+    def preview(self) -> LiveModel | None:
+        """Return a key's model, as far as it is known before the pipeline runs, or raise.
+
+        None if there is nothing to check, which spares loading the kernels here.
+        """
+        saved = None
+        if isinstance(self._start, bytes):
+            saved = loads(self._start)
+        elif not (callable(self._start) or self._start in NAMED_MODELS):
+            with contextlib.suppress(OSError, ValueError):  # perhaps only workers can read it
+                saved = loads(read_file(self._start))
+        if saved is None and not self._options:
+            return None
+        return self._around(NAMED_MODELS["online"]() if saved is None else saved)
+
+    def with_options(self, live: LiveModel) -> LiveModel:
+        """Give a saved LiveModel the alerts and limits asked for, and refuse any other change."""
+        options = live.options()
+        is_replaced = self._options.keys() & {"alerts_per_day", "threshold"}  # either, by the other
+        cleared = {"alerts_per_day": None, "threshold": None} if is_replaced else {}
+        asked = Options(**options | cleared | self._options).checked()
+        for name in _FIXED_OPTIONS:
+            if getattr(asked, name) != options[name]:
+                raise ValueError(
+                    f"the model was started with {name}={options[name]!r}, which cannot change; "
+                    f"got {self._options[name]!r}"
+                )
+        if asked._asdict() != options:
+            live.with_alerts(asked.positive, asked.alerts_per_day, asked.threshold, asked.reasons)
+            live.with_limits(asked.max_waiting, asked.max_wait)
+        return live
+
+    def from_version_1(self, model: Any, step: Any, monitor: Any) -> LiveModel:
+        return live_from_version_1(model, step, monitor, **self._for_new_model())
+
+    def _for_new_model(self) -> dict[str, Any]:
+        return {"max_waiting": MAX_WAITING} | self._options
+
+    def _around(self, model: Any) -> LiveModel:
+        if isinstance(_learning(model), LiveModel):
+            live = self.with_options(model)
+        else:
+            live = LiveModel(model, **self._for_new_model())
+        _check_fields(live, self._fields)
+        return live
+
+
+def _learning(model: Any) -> Any:
+    inner = model.model if isinstance(model, LiveModel) else model
+    if not isinstance(inner, StreamClassifier):
+        raise TypeError(
+            "model must be one of stream_boost's stream classifiers, which go on learning and are "
+            f"stored without pickle, or a LiveModel of one; got {type(inner).__name__}"
+        )
+    return model
+
+
+def _check_fields(live: LiveModel, fields: Fields) -> None:
+    if live.time is not None and fields.time is None:
+        raise ValueError(f"the model's events hold their time; pass time={live.time!r}")
+    for option, name in vars(fields).items():
+        if name is not None and name in live.entities:
+            raise ValueError(f"{name!r} cannot be both the {option} and an entity")
