@@ -83,7 +83,8 @@ def _evaluate(
                     card.add(batch, decisions)
                 if predictions:
                     pickle.dump(writer.scored(batch, decisions), predictions)
-        live.deliver_scheduled()
+        if isinstance(delay, int):  # labels that come by the clock would come after the file's end
+            live.deliver_scheduled()
         monitor.flush()
         seconds = time.perf_counter() - start
 

@@ -192,7 +192,9 @@ ABANDONED_AFTER = 1.25  # times the longest recent delay, a label is unlikely to
 
 # A budget of alerts
 SCORE_BINS, LARGEST_LOG_ODDS = 2048, 16.0
-RANKED_ALERTS = 30  # the scores that are remembered hold this many: a steady bar against a fresh one
+RANKED_ALERTS = (
+    30  # the remembered scores hold this many: a steady bar against a fresh one
+)
 MOST_PACING = 4.0  # times the usual rate of alerts, or a quarter: an even day against an even bar
 MOST_OVER_BUDGET = 1.15
 PROFILE_RATE = 0.3  # of each day's volume by the hour, in the next day's forecast

@@ -75,7 +75,7 @@ class _Workspace:
             chunk, steps = committee.scorer.chunk(row), None
         self.chunk: Chunk = chunk
         self.steps: BoundSteps = committee.bind(chunk, steps)
-        score, remember, learn, _ = self.steps
+        score, remember, learn, *_ = self.steps
         self.predict = over(score, 0, 1, SCORE) + over(remember, 0, 1)
         self.learn_other = over(learn, 0, 1, SCORE | LEARN)
         self.learn_last = over(learn, 0, 1, SCORE | LEARN | AT_ONCE | ANSWERS_LAST)
@@ -317,40 +317,48 @@ class Engine:
 
         Members never look at each other, so each can run ahead until one has work due.
         """
-        is_learned, start, bound = chunk.weights > 0, 0, self.committee
+        learned, bound = chunk.weights.nonzero()[0], self.committee
         steps, is_predicted = bound.bind(chunk), targets.listed and chunk.blended.size
         task = SCORE | LEARN | (AT_ONCE if targets.listed and not targets.are_late else 0)
-        for end in (np.diff(is_learned, append=~is_learned[-1]).nonzero()[0] + 1).tolist():
-            while start < end:
-                self._last_predicted, committee = None, self._state.committee
-                if committee is not bound:
-                    steps, bound = committee.bind(chunk, steps), committee
-                if not is_learned[start]:
-                    if is_predicted:
-                        run_over(steps.score, start, end, SCORE)
-                        for remember in steps.remember:
-                            if left_over := remember(start, end):
-                                self._remember(chunk, end - left_over, end)
-                    start = end
-                    yield True
-                    continue
-                stop = end if end == start + 1 else self._end_of_run(chunk, start, end)
+        start = n_done = 0
+        while start < chunk.rows.n_rows:
+            self._last_predicted, committee = None, self._state.committee
+            if committee is not bound:
+                steps, bound = committee.bind(chunk, steps), committee
+            stop = int(learned[n_done]) if n_done < len(learned) else chunk.rows.n_rows
+            if stop == start:
+                run = self._next_run(chunk, learned[n_done:], steps, bool(is_predicted))
+                stop = int(run[-1]) + 1
                 if run_over(steps.learn, start, stop, task):
                     self._use(committee.with_buffer_room(chunk.rows.take(slice(start, None))))
                     continue
                 self._after_learning(chunk, stop - 1)
-                start = stop
-                yield True
+                n_done += len(run)
+            elif is_predicted:
+                run_over(steps.score, start, stop, SCORE)
+                for remember in steps.remember:
+                    if left_over := remember(start, stop):
+                        self._remember(chunk, stop - left_over, stop)
+            start = stop
+            yield True
 
-    def _end_of_run(self, chunk: Chunk, start: int, end: int) -> int:
-        committee = self._state.committee
+    def _next_run(
+        self, chunk: Chunk, learned: np.ndarray, steps: BoundSteps, is_predicted: bool
+    ) -> np.ndarray:
+        """The first few of the `learned` rows. The predictions between them go along."""
+        committee, start = self._state.committee, int(learned[0])
         longest = min(_LONGEST_RUN, _LONGEST_RUN_VALUES // (1 + int(chunk.rows.spans[start, 2])))
         length = 1 if self.watcher else min(longest, committee.due - committee.n_events)
-        stop = min(end, start + max(1, int(length)))
-        if committee.stale_after == math.inf:
-            return stop
-        clocks = np.maximum(chunk.times[start:stop], committee.statistics.clock)
-        return min(stop, start + 1 + int(np.append(clocks > committee.stale_after, True).argmax()))
+        run = learned[: max(1, int(length))]
+        if len(run) > 1 and committee.stale_after < math.inf:
+            clocks = np.maximum(chunk.times[run], committee.statistics.clock)
+            run = run[: 1 + np.append(clocks > committee.stale_after, True).argmax()]
+        if run[-1] - start < len(run):  # there are no other rows between them
+            return run
+        if not is_predicted:
+            return run[run - start == np.arange(len(run))]
+        stop = min(int(run[-1]) + 1, start + 2 * longest + 1)
+        return run[: run.searchsorted(steps.reach(start, stop) if steps.reach else stop)]
 
     def _after_learning(self, chunk: Chunk, last: int) -> None:
         self._maintain()
@@ -411,7 +419,7 @@ class Engine:
     def _remember(self, chunk: Chunk, start: int, stop: int) -> None:
         """Keep the predictions for these events, for when their labels come."""
         while waiting := self.committee.waiting:
-            remember, _ = waiting.bind(chunk, self.statistics)
+            remember = waiting.bind(chunk, self.statistics).remember
             if (start := stop - remember(start, stop)) == stop:
                 return
             self._use(self.committee.with_waiting_room())

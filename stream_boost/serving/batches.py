@@ -70,8 +70,8 @@ def score_many(
 def _read_events(driver: Driver, X: Any) -> Table | Sequence[Any]:
     """A table if the compiled way can take it, or else dicts."""
     books = driver.books
-    is_compiled = (
-        driver.is_ours or (hasattr(driver.model, "predict_proba_array") and not books.learns)
+    is_compiled = driver.is_ours or (
+        hasattr(driver.model, "predict_proba_array") and not books.learns
     )
     # Reasons need the model as it was, and with so many labels only learning tells if they fit.
     is_compiled &= not books.options.reasons and len(books.labels.classes) < MAX_CLASSES // 2

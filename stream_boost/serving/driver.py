@@ -246,8 +246,8 @@ class Driver:
     def _decide(self, x: Features) -> Decision:
         options, one = self.books.options, self.books.one_event
         probabilities = self.model.predict_proba_one(x)
-        is_sure = (
-            not probabilities or (max(probabilities.values()) >= 1 and _is_one_class(probabilities))
+        is_sure = not probabilities or (
+            max(probabilities.values()) >= 1 and _is_one_class(probabilities)
         )
         if is_sure and one.is_paused[0]:
             probabilities = {}

@@ -20,7 +20,7 @@ from stream_boost.core.jit import bind, inner, kernel
 from stream_boost.core.records import Array, Between, require
 from stream_boost.core.rows import Sizes
 from stream_boost.core.stream.attribution import Attribution, weighted_sum
-from stream_boost.core.stream.chunk import LEARN, N_VIEWS, SCORE, Chunk, Step
+from stream_boost.core.stream.chunk import N_VIEWS, SCORE, Chunk, Step, copy_views, is_learned
 from stream_boost.core.stream.member import reindexed
 from stream_boost.core.stream.pool import Filter, Pool, learn_noise, learn_weights, pooled
 
@@ -189,7 +189,7 @@ def _run(blend: Blend, scratch: _Scratch, chunk: Chunk, start: int, stop: int, t
     for event in range(start, stop):
         if task & SCORE:
             _score(scorer, scratch, chunk.opinions[event], chunk.views[event], chunk.blended[event])
-        if not (task & LEARN and scorer.stacked):
+        if not (is_learned(chunk, event, task) and scorer.stacked):
             continue
         label, influence, delay = chunk.labels[event], chunk.influence[event], chunk.delays[event]
         for place in range(3 if 0 < delay < np.inf else 2):
@@ -197,6 +197,8 @@ def _run(blend: Blend, scratch: _Scratch, chunk: Chunk, start: int, stop: int, t
             kalman, clean = (blend.prompt, blend.steady, blend.late)[place], scratch.clean[place]
             trust = maturity = 1.0
             if place == _LATE:
+                if chunk.served_by[event] >= 0:
+                    copy_views(chunk.views[chunk.served_by[event]], chunk.served[event])
                 _pool_views(scorer, logs, chunk.served[event], clean, scratch.judged)
                 # Neighbouring events err alike, and a correction shows only after the delay. And
                 # the errors of a model that knew much less say little about this one.

@@ -10,7 +10,7 @@ from stream_boost.core.plans import Seed
 from stream_boost.core.random import uniform
 from stream_boost.core.records import Array, require
 from stream_boost.core.rows import Rows, Sizes, entries
-from stream_boost.core.stream.chunk import Chunk, Step
+from stream_boost.core.stream.chunk import Chunk, Step, is_learned
 
 _ROWS, _COLUMNS, _VALUES = range(3)
 
@@ -139,12 +139,17 @@ def _append(
     buffer: Buffer, n_events: np.ndarray, chunk: Chunk, start: int, stop: int, task: int
 ) -> None:
     """The events are counted already, and so they are the last of `n_events`."""
-    data = buffer.data
+    data, serial = buffer.data, n_events[0]
     for event in range(start, stop):
+        serial -= 1 if is_learned(chunk, event, task) else 0
+    for event in range(start, stop):
+        if not is_learned(chunk, event, task):
+            continue
         at = buffer.used[_ROWS]
         _append_row(buffer, chunk.rows, event)
         data.labels[at], data.weights[at] = chunk.labels[event], chunk.weights[event]
-        data.times[at], data.serials[at] = chunk.times[event], n_events[0] - (stop - event)
+        data.times[at], data.serials[at] = chunk.times[event], serial
+        serial += 1
 
         # To remember a rare class for longer, a few of the events of a common one that the model
         # foresaw can stand for the rest.

@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from stream_boost.core.jit import inner
 from stream_boost.core.rows import Rows
 
 # A member's task for each event. Without SCORE, it learns the event that the same step last scored.
+# An event of weight 0 is only a prediction, so late labels and predictions can share one run.
 SCORE, LEARN = 1, 2
 # With LEARN: the label is known to have come at once; and its prediction was the last remembered.
 AT_ONCE, ANSWERS_LAST = 4, 8
@@ -39,7 +41,8 @@ class Chunk(NamedTuple):
     places: np.ndarray  # where it was among those waiting, or -1
     delays: np.ndarray  # the events learned since; 0 if there was none, and inf if that is unknown
     maturity: np.ndarray  # the share of the model's events that it had learned by then
-    served: np.ndarray  # its views
+    served: np.ndarray  # its views,
+    served_by: np.ndarray  # or the event of this run that is about to have them; otherwise -1
 
     @staticmethod
     def around(rows: Rows, n_columns: int, n_opinions: int, n_classes: int) -> "Chunk":
@@ -59,7 +62,21 @@ class Chunk(NamedTuple):
             np.zeros(n_rows),
             np.empty(n_rows),
             np.empty((n_rows, N_VIEWS, n_classes)),
+            np.full(n_rows, -1),
         )
+
+
+@inner
+def is_learned(chunk: Chunk, event: int, task: int) -> Any:
+    return task & LEARN and chunk.weights[event] > 0
+
+
+@inner
+def copy_views(views: np.ndarray, out: np.ndarray) -> None:
+    """At the precision at which they wait."""
+    for view in range(N_VIEWS):
+        for label in range(out.shape[1]):
+            out[view, label] = np.float32(views[view, label])
 
 
 def over(steps: Sequence[Step], *arguments: int) -> list[Step]:

@@ -111,6 +111,7 @@ class BoundSteps(NamedTuple):
     score: list[Step]
     remember: list[Step]  # the predictions; its one step, if any, returns how many did not fit
     learn: list[Step]  # these stop, having changed nothing, if the buffer has no room
+    reach: Step | None  # see `WaitingSteps`
     by_part: dict[tuple[int, ...], Any]  # by their `id`s: each part, its arguments and its steps
 
 
@@ -174,14 +175,16 @@ class Committee:
 
         places = zip(self.members, self.scorer.placed(), strict=True)
         score = [*(bound(member, first) for member, (_, first) in places), bound(self.blend)]
-        remember, learn = [], [bound(self.statistics), *score]
+        remember, learn, reach = [], [bound(self.statistics), *score], None
         if self.waiting:
-            remembering, claim = bound(self.waiting, self.statistics)
+            remembering, claim, keep_views, reach = bound(self.waiting, self.statistics)
             remember, learn = [remembering], [claim, *learn]
+            # One event is never both a label and a prediction, and is spared the step.
+            learn += [keep_views] * (chunk.rows.n_rows != 1)
         if self.buffer:
             stop_if_full, append = bound(self.buffer, self.statistics.n_events)
             learn = [stop_if_full, *learn, append]
-        return BoundSteps(score, remember, learn, by_part)
+        return BoundSteps(score, remember, learn, reach, by_part)
 
     def load_kernels(self) -> None:
         """Compile, or load from the disk cache, now rather than in mid-stream."""
@@ -194,6 +197,7 @@ class Committee:
                 self.scorer.chunk(nothing)
             )
             run_steps([*over(steps.learn, 0, 0, LEARN), *over(steps.remember, 0, 0)])
+            run_steps(over([steps.reach] if steps.reach else [], 0, 0))
             self.scorer.load_kernels()
             self._buffer.with_room(self.rows_needed(), nothing)
             count_uses(nothing, self.room)

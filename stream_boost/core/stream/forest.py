@@ -22,7 +22,7 @@ from stream_boost.core.stream.attribution import (
     floored_log_odds,
     follow_paths,
 )
-from stream_boost.core.stream.chunk import LEARN, SCORE, Chunk, Step
+from stream_boost.core.stream.chunk import SCORE, Chunk, Step, is_learned
 from stream_boost.core.stream.member import Renumbering, StoredScorer, new_numbers, reindexed
 from stream_boost.core.trees.forest import Forest, Walk, score_row
 from stream_boost.core.trees.projection import Projection
@@ -172,7 +172,7 @@ def _run(
     for event in range(start, stop):
         if task & SCORE:
             _score(forest, scratch, chunk, event)
-        if task & LEARN:
+        if is_learned(chunk, event, task):
             opinions = chunk.opinions[event, scratch.first_opinion :]
             influence, limit = chunk.influence[event], tuning.REFRESH_INFLUENCE
             influence = influence if influence < limit else limit

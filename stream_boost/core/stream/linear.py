@@ -17,7 +17,7 @@ from stream_boost.core.rows import InUse, Rows, Sizes, entries, holds_categories
 from stream_boost.core.softmax import softmax
 from stream_boost.core.stream.attribution import Attribution, floored_log_odds
 from stream_boost.core.stream.buffer import Buffer
-from stream_boost.core.stream.chunk import LEARN, SCORE, Chunk, Step
+from stream_boost.core.stream.chunk import SCORE, Chunk, Step, is_learned
 from stream_boost.core.stream.member import (
     NEW,
     Member,
@@ -201,7 +201,7 @@ def _run(
             if task & SCORE:
                 _list_terms(linear, terms, pace, chunk.rows, event)
                 _score(linear.weights, terms, pace, opinion)
-            if task & LEARN:
+            if is_learned(chunk, event, task):
                 label, influence = chunk.labels[event], chunk.influence[event]
                 _descend(linear.weights, squares, terms, pace, opinion, label, influence)
                 _track_moments(linear.moments, pace, chunk.rows, event)

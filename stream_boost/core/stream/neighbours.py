@@ -15,7 +15,7 @@ from stream_boost.core.jit import bind, kernel
 from stream_boost.core.records import Array, Count, require, stored_as
 from stream_boost.core.rows import InUse, Rows, Sizes
 from stream_boost.core.stream.buffer import Buffer
-from stream_boost.core.stream.chunk import LEARN, SCORE, Chunk, Step
+from stream_boost.core.stream.chunk import SCORE, Chunk, Step, is_learned
 from stream_boost.core.stream.member import Member, Situation, StoredMember
 from stream_boost.core.stream.neighbour_scorer import (
     NeighbourScorer,
@@ -170,7 +170,7 @@ def _run(
     for event in range(start, stop):
         if task & SCORE:
             score(points, scratch, chunk, event)
-        if task & LEARN and points.newest[0]:
+        if is_learned(chunk, event, task) and points.newest[0]:
             newest = points.newest[0] = points.newest[0] - 1
             points.labels[newest], points.weights[newest] = (
                 chunk.labels[event],

@@ -13,7 +13,7 @@ from stream_boost.core.records import Array, Count, require, stored_as
 from stream_boost.core.rows import InUse, Sizes
 from stream_boost.core.softmax import likeliest
 from stream_boost.core.stream.buffer import Buffer
-from stream_boost.core.stream.chunk import LEARN, SCORE, Chunk, Step
+from stream_boost.core.stream.chunk import SCORE, Chunk, Step, is_learned
 from stream_boost.core.stream.member import Member, Situation, StoredMember, reindexed
 from stream_boost.core.stream.online_scorer import OnlineScorer, Scratch, count_votes
 from stream_boost.core.stream.online_trees import (
@@ -193,7 +193,7 @@ def _run(online: _Arrays, scratch: Scratch, chunk: Chunk, start: int, stop: int,
         row = lay_out(chunk.rows, event, online.scorer.outcomes, scratch.dense)
         if task & SCORE:
             count_votes(online.scorer, row, reached, chunk.opinions[event, scratch.first_opinion :])
-        if task & LEARN:
+        if is_learned(chunk, event, task):
             _boost(online, reached, row, chunk.labels[event], chunk.influence[event])
             if online.adaptive:
                 track_outcomes(row, chunk.labels[event], online.scorer.outcomes)

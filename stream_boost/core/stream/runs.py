@@ -11,7 +11,7 @@ from stream_boost.core.records import Array, require, stored_as
 from stream_boost.core.rows import Sizes
 from stream_boost.core.stream.attribution import Attribution
 from stream_boost.core.stream.buffer import Buffer
-from stream_boost.core.stream.chunk import LEARN, SCORE, Chunk, Step
+from stream_boost.core.stream.chunk import SCORE, Chunk, Step, is_learned
 from stream_boost.core.stream.member import Member, StoredMember, new_numbers
 
 _LABEL, _REPEATS = range(2)
@@ -86,7 +86,7 @@ def _run(runs: RunCounts, chunk: Chunk, place: int, start: int, stop: int, task:
     for event in range(start, stop):
         if task & SCORE:
             _score(runs, chunk.opinions[event, place])
-        if task & LEARN:
+        if is_learned(chunk, event, task):
             counts, goes_on = (
                 by_length[latest[_REPEATS]],
                 int(chunk.labels[event] == latest[_LABEL]),

@@ -9,7 +9,7 @@ from stream_boost.core import tuning
 from stream_boost.core.jit import bind, inner, kernel
 from stream_boost.core.records import Array
 from stream_boost.core.rows import InUse, Sizes, count_row
-from stream_boost.core.stream.chunk import Chunk, Step
+from stream_boost.core.stream.chunk import Chunk, Step, is_learned
 from stream_boost.core.stream.member import Renumbering, reindexed
 
 _SMALLEST_WEIGHT = sys.float_info.min
@@ -75,6 +75,8 @@ class Statistics(NamedTuple):
 @kernel
 def _count_events(seen: Statistics, chunk: Chunk, start: int, stop: int, task: int) -> None:
     for event in range(start, stop):
+        if not is_learned(chunk, event, task):
+            continue
         label = chunk.labels[event]
         weight = chunk.weights[event] * _class_weight(seen, label)
         weight = chunk.weights[event] = weight if weight > _SMALLEST_WEIGHT else _SMALLEST_WEIGHT

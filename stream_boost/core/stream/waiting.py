@@ -13,7 +13,16 @@ from stream_boost.core import tuning
 from stream_boost.core.jit import bind, inner, kernel
 from stream_boost.core.records import Array, Between, require
 from stream_boost.core.rows import UNKNOWN_CATEGORY, Rows, Sizes, entries, holds_categories
-from stream_boost.core.stream.chunk import ANSWERS_LAST, AT_ONCE, LEARN, N_VIEWS, Chunk, Step
+from stream_boost.core.stream.chunk import (
+    ANSWERS_LAST,
+    AT_ONCE,
+    LEARN,
+    N_VIEWS,
+    Chunk,
+    Step,
+    copy_views,
+    is_learned,
+)
 from stream_boost.core.stream.member import reindexed
 from stream_boost.core.stream.statistics import Statistics
 
@@ -27,6 +36,15 @@ _GOLDEN_RATIO = 0.6180339887  # its multiples, modulo 1, are all well apart
 
 # The counters. A streak is of late labels of one class, with no prediction between them.
 _USED, _EXPECTED, _DOUBT, UNKEPT, STREAK, _STREAK_LABEL = range(6)
+
+
+class WaitingSteps(NamedTuple):
+    remember: Step  # predictions; it returns how many did not fit
+    # Around the members' steps. The first finds each label's prediction and gives each new
+    # prediction its place, before events are counted. The second fills those places.
+    claim: Step
+    keep_views: Step
+    reach: Step  # returns where a run of labels and predictions must stop
 
 
 class Waiting(NamedTuple):
@@ -76,19 +94,15 @@ class Waiting(NamedTuple):
     def with_classes(self, sources: np.ndarray) -> "Waiting":
         return self._replace(views=reindexed(self.views, 2, sources))
 
-    def bind(self, chunk: Chunk, seen: Statistics) -> tuple[Step, Step]:
-        """A step that remembers predictions, and one that finds those of the events to be learned.
-
-        The first returns how many did not fit. The second must run before events are counted.
-        """
+    def bind(self, chunk: Chunk, seen: Statistics) -> WaitingSteps:
         scratch = _Scratch(np.zeros(_CELLS, np.float32), np.zeros(len(self.scored_at), np.float32))
-        arguments = self, scratch, seen, chunk
-        return bind(_remember, *arguments), bind(_claim_events, *arguments)
+        kernels = _remember, _claim_events, _keep_views, _reach
+        return WaitingSteps._make(bind(each, self, scratch, seen, chunk) for each in kernels)
 
     def places_of(self, rows: Rows, seen: Statistics) -> tuple[np.ndarray, int]:
         """Where the predictions for these rows are, and how many are late. It claims none."""
         chunk = Chunk.around(rows, 0, 0, 0)
-        copy.deepcopy(self).bind(chunk, seen)[1](0, rows.n_rows, LEARN)
+        copy.deepcopy(self).bind(chunk, seen).claim(0, rows.n_rows, LEARN)
         return chunk.places, int((chunk.delays > 0).sum())
 
     def record(self) -> "StoredWaiting":
@@ -149,26 +163,70 @@ def _scattered(number: float) -> float:
 def _remember(
     waiting: Waiting, scratch: _Scratch, seen: Statistics, chunk: Chunk, start: int, stop: int
 ) -> int:
-    sketch, counters = scratch.sketch, waiting.counters
-    counters[STREAK] = 0
     for event in range(start, stop):
-        at = counters[_USED]
-        _draw_sketch(chunk.rows, event, seen, True, sketch)
-        if (
-            at
-            and waiting.scored_at[at - 1] == seen.n_events[0]
-            and _fits(waiting, at - 1, sketch, 0.0)
-        ):
-            continue  # the same event, asked about twice
-        if at == len(waiting.scored_at):
+        place = _take_place(waiting, scratch, seen, chunk.rows, event, seen.n_events[0])
+        if place == len(waiting.scored_at):
             return stop - event
+        if place != NOWHERE:
+            copy_views(chunk.views[event], waiting.views[place])
+    return 0
+
+
+@inner
+def _take_place(
+    waiting: Waiting, scratch: _Scratch, seen: Statistics, rows: Rows, row: int, now: int
+) -> int:
+    """For a prediction; one past the last place if there is no room."""
+    sketch, at = scratch.sketch, waiting.counters[_USED]
+    waiting.counters[STREAK] = 0
+    _draw_sketch(rows, row, seen, True, sketch)
+    if at and waiting.scored_at[at - 1] == now and _fits(waiting, at - 1, sketch, 0.0):
+        return NOWHERE  # the same event, asked about twice
+    if at < len(waiting.scored_at):
         for cell in range(len(sketch)):
             waiting.sketches[cell, at] = sketch[cell]
-        for view in range(N_VIEWS):
-            for label in range(waiting.views.shape[2]):
-                waiting.views[at, view, label] = chunk.views[event, view, label]
-        waiting.scored_at[at], counters[_USED] = seen.n_events[0], at + 1
-    return 0
+        waiting.scored_at[at], waiting.counters[_USED] = now, at + 1
+    return at
+
+
+@kernel
+def _reach(
+    waiting: Waiting, scratch: _Scratch, seen: Statistics, chunk: Chunk, start: int, stop: int
+) -> int:
+    """Before a prediction with no room, or a row whose sketch hangs on the run's earlier labels."""
+    room, has_prediction = len(waiting.scored_at) - waiting.counters[_USED], False
+    for event in range(start, stop):
+        if chunk.weights[event] == 0:
+            room, has_prediction = room - 1, True
+        if has_prediction and (
+            room < 0 or _draw_sketch(chunk.rows, event, seen, True, scratch.sketch)
+        ):
+            return event
+    return stop
+
+
+@kernel
+def _keep_views(
+    waiting: Waiting,
+    scratch: _Scratch,
+    seen: Statistics,
+    chunk: Chunk,
+    start: int,
+    stop: int,
+    task: int,
+) -> None:
+    for event in range(start, stop):
+        if not is_learned(chunk, event, task) and chunk.places[event] != NOWHERE:
+            copy_views(chunk.views[event], waiting.views[chunk.places[event]])
+
+
+@inner
+def _predicted_by(chunk: Chunk, place: int, start: int, stop: int) -> int:
+    """The last of these events to have taken this place, if any did."""
+    for event in range(stop - 1, start - 1, -1):
+        if chunk.places[event] == place and chunk.weights[event] == 0:
+            return event
+    return NOWHERE
 
 
 @kernel
@@ -181,10 +239,12 @@ def _claim_events(
     stop: int,
     task: int,
 ) -> None:
-    counters = waiting.counters
+    counters, now = waiting.counters, seen.n_events[0]
     for event in range(start, stop):
-        now, newest = seen.n_events[0] + event - start, counters[_USED] - 1
-        place, delay = NOWHERE, 0.0
+        if not is_learned(chunk, event, task):
+            chunk.places[event] = _take_place(waiting, scratch, seen, chunk.rows, event, now)
+            continue
+        newest, place, delay = counters[_USED] - 1, NOWHERE, 0.0
         if task & AT_ONCE or (now == 0 and counters[UNKEPT] == 1):
             counters[UNKEPT] = 0
             if task & ANSWERS_LAST and newest >= 0 and waiting.scored_at[newest] == now:
@@ -194,9 +254,9 @@ def _claim_events(
         if place != NOWHERE:
             delay = float(now - waiting.scored_at[place])
             chunk.maturity[event] = 1 - delay / (now + 1e-9)
-            for view in range(N_VIEWS):
-                for label in range(chunk.served.shape[2]):
-                    chunk.served[event, view, label] = waiting.views[place, view, label]
+            copy_views(waiting.views[place], chunk.served[event])
+            if waiting.scored_at[place] > seen.n_events[0]:
+                chunk.served_by[event] = _predicted_by(chunk, place, start, event)
             waiting.scored_at[place] = NOWHERE
             while counters[_USED] and waiting.scored_at[counters[_USED] - 1] == NOWHERE:
                 counters[_USED] -= 1
@@ -206,7 +266,7 @@ def _claim_events(
         chunk.places[event], chunk.delays[event] = place, delay
         goes_on = chunk.labels[event] == counters[_STREAK_LABEL]
         counters[STREAK] = (counters[STREAK] * goes_on + 1) * (delay > 0)
-        counters[_STREAK_LABEL] = chunk.labels[event]
+        counters[_STREAK_LABEL], now = chunk.labels[event], now + 1
 
 
 @inner
