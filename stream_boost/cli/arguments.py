@@ -33,7 +33,15 @@ def parser() -> argparse.ArgumentParser:
         description = f"{summary.capitalize()}."
         return commands.add_parser(name, help=summary, description=description).add_argument
 
-    add = command("demo", "watch a model learn a drifting stream")
+    add = command("demo", "watch a model learn a generated stream")
+    add(
+        "name",
+        nargs="?",
+        choices=["parcels", "cards"],
+        default="parcels",
+        help="late parcels in a world that drifts (the default), or card fraud",
+    )
+    add("-o", "--output", metavar="FILE", help="also write the generated events, as CSV")
     add("--report", default="stream-boost-demo.html", metavar="PAGE", help="default: %(default)s")
 
     add = command("evaluate", "score and then learn each row of a file, and print how well it went")

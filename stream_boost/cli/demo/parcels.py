@@ -1,23 +1,22 @@
-"""`stream-boost demo`: a model learns a generated stream whose world changes three times."""
+"""`stream-boost demo parcels`: a model learns a stream whose world changes three times."""
 
 import random
 import time
-from argparse import Namespace
-from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
 from rich.console import Console
 
 from stream_boost.cli import summary
 from stream_boost.cli.files.request import Batch
-from stream_boost.cli.outputs import check_outputs
-from stream_boost.cli.replay import PERIOD, replay
-from stream_boost.dashboard.report import write_report
+from stream_boost.cli.replay import PERIOD, by_period, replay
 from stream_boost.estimators.blended import StreamBoostClassifier
 from stream_boost.monitor import DriftMonitor
 from stream_boost.monitor.snapshot import Snapshot
 from stream_boost.serving.live import LiveModel
+
+TITLE = "Demo: late parcels"
+NEXT_STEP = "stream-boost evaluate FILE --label COLUMN"
 
 _EVENTS = 16_000
 _ROADWORKS, _HEAVIER, _BROKEN_GAUGE = 5_000, 9_000, 12_500
@@ -31,24 +30,27 @@ _BAR = 30  # characters
 _PAUSE = 0.2  # seconds a line on a terminal, where the stream would otherwise pass unseen
 
 
-def main(arguments: Namespace) -> None:
-    check_outputs([arguments.report])
-    console = Console(highlight=False, markup=False, soft_wrap=True)
+def events() -> pa.Table:
+    chance = random.Random(0)
+    deliveries = (_delivery(row, chance) for row in range(_EVENTS))
+    return pa.Table.from_pylist([event | {"arrival": label} for event, label in deliveries])
+
+
+def show(deliveries: pa.Table, console: Console) -> list[Snapshot]:
     console.print("Will this parcel be late? The model predicts each one, then learns the answer.")
     model = StreamBoostClassifier()
     live = LiveModel(model)
     snapshots: list[Snapshot] = []
     live.monitor = monitor = DriftMonitor(model, period=PERIOD, on_snapshot=snapshots.append)
     console.print(f"\n{'parcels':>8}  {'accuracy':<{_BAR + 8}}no change", style="bold")
-    for batch in _deliveries():  # each fills one period
+    labels = deliveries["arrival"].to_pylist()
+    whole = Batch(deliveries.drop_columns("arrival"), labels, range(len(labels)))
+    for batch in by_period([whole], PERIOD):
         replay(batch, live)
         _show(snapshots[-1], console)
         time.sleep(_PAUSE if console.is_terminal else 0)
-
-    write_report(snapshots, arguments.report, "Demo: late parcels")
     console.print(f"\n{summary.figures({'rows': monitor.rows, **monitor.totals()})}")
-    console.print(f"\nOpen the report: {Path(arguments.report).resolve().as_uri()}")
-    console.print("Then try a file of yours: stream-boost evaluate FILE --label COLUMN")
+    return snapshots
 
 
 def _show(snapshot: Snapshot, console: Console) -> None:
@@ -63,14 +65,6 @@ def _show(snapshot: Snapshot, console: Console) -> None:
         console.print(f"{'alarm':>8}  {summary.alarm_line(alarm)}", style="bold yellow")
     if change := _CHANGES.get(snapshot["row"]):
         console.print(f"{'change':>8}  Unknown to the model, {change}.", style="cyan")
-
-
-def _deliveries() -> Iterator[Batch]:
-    chance = random.Random(0)
-    for start in range(0, _EVENTS, PERIOD):
-        rows = range(start, start + PERIOD)
-        events, labels = zip(*(_delivery(row, chance) for row in rows), strict=True)
-        yield Batch(list(events), list(labels), rows)
 
 
 def _delivery(row: int, chance: random.Random) -> tuple[dict[str, Any], str]:
