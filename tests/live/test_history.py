@@ -237,6 +237,7 @@ def test_max_entities_bounds_the_saved_history():
     X, sizes = pd.DataFrame({"customer": range(40_000), "amount": 1.0}), []
     for most in (2000, 40_000):
         live = quick(entities=["customer"], max_entities=most)
+        live.score({"amount": 1.0}, label="ok")
         live.score_many(X)
         sizes.append(len(live.to_bytes()))
     assert sizes[0] < sizes[1] / 3

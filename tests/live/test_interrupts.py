@@ -47,7 +47,8 @@ def assert_goes_on(live, rows):
 
 @pytest.mark.parametrize("options", OPTIONS)
 @pytest.mark.parametrize("at_once", [False, True])
-def test_an_interrupt_leaves_a_live_model_that_saves_and_goes_on(options, at_once):
+@pytest.mark.parametrize("n_interrupts", [5, pytest.param(150, marks=pytest.mark.slow)])
+def test_an_interrupt_leaves_a_live_model_that_saves_and_goes_on(options, at_once, n_interrupts):
     rng, live = random.Random(0), quick(**OPTIONS[options])
     replay(live, ROWS[:119])
     file = live.to_bytes()
@@ -58,15 +59,15 @@ def test_an_interrupt_leaves_a_live_model_that_saves_and_goes_on(options, at_onc
 
     with after_lines(0) as lines:
         work(live)
-    for count in rng.sample(range(1, len(lines)), 20):
+    for count in rng.sample(range(1, len(lines)), n_interrupts):
         live = loads(file)
         with pytest.raises(KeyboardInterrupt), after_lines(count):
             work(live)
         assert_goes_on(live, prompt[155:165])
 
 
-@pytest.mark.parametrize("call", ["score", "label"])
-def test_every_line_of_a_change_of_layout_can_be_interrupted(call):
+@pytest.mark.parametrize("call", ["label", pytest.param("score", marks=pytest.mark.slow)])
+def test_a_change_of_layout_can_be_interrupted(call):
     """A new number and a new class each widen the history."""
     live, row = quick(entities=ENTITIES), ROWS[3]
     play(live, calls(ROWS[:3]))

@@ -79,4 +79,5 @@ def test_replay_many_equals_its_loop(Model, schedule, form, size):
         return present({label: p or None for label, p in probabilities.items()})
 
     assert list(map(above_zero, answers)) == list(map(above_zero, expected))
+    assert model.predict_proba_one({}) == plain.predict_proba_one({})  # which learns those held
     assert learned(model) == learned(plain)

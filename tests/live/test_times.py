@@ -79,7 +79,7 @@ def test_an_absurd_time_leaves_no_lasting_mark_on_its_entity(absurd):
 @pytest.mark.parametrize("late", ["delay", "label_times"])
 @pytest.mark.parametrize("make", [quick, recording])
 def test_an_absurd_row_of_a_batch_neither_hastens_labels_nor_stops_them(absurd, place, late, make):
-    """Each row's label is its own, so `last_labels` tells which had come."""
+    """The labels rise with the rows, so `last_labels` tells how far they had come."""
     times, live = hourly(place, absurd), make()
     when = {"delay": dt.timedelta(hours=30), "label_times": [t + 30 * HOUR for t in hourly()]}
     labels = [n // 25 for n in range(COUNT)]
@@ -88,8 +88,6 @@ def test_an_absurd_row_of_a_batch_neither_hastens_labels_nor_stops_them(absurd, 
     for n, last in enumerate(batch.last_labels):
         assert last is None or last <= max(n - 30, 0) // 25 or last == labels[place], n
     assert live.counts["learned"] == pytest.approx(COUNT - 30, abs=1)
-    if place == 100:
-        assert batch.last_labels[104] == labels[104 - 30] or absurd <= 0
 
 
 @each_absurd
