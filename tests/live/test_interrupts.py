@@ -2,12 +2,15 @@
 
 import contextlib
 import random
+import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import pytest
 
 from stream_boost import loads
+from stream_boost.core.stream.committee import Committee
 from tests.live.streams import (
     ALERTS,
     ENTITIES,
@@ -57,6 +60,8 @@ def test_an_interrupt_leaves_a_live_model_that_saves_and_goes_on(options, at_onc
     def work(live):
         return replay(live, prompt[119:155]) if at_once else play(live, calls(prompt[119:127]))
 
+    work(live)  # fills the caches, after which the same work takes the same lines
+    live = loads(file)
     with after_lines(0) as lines:
         work(live)
     for count in rng.sample(range(1, len(lines)), n_interrupts):
@@ -86,17 +91,28 @@ def test_a_change_of_layout_can_be_interrupted(call):
         assert play(live, later) == play(twin, later)
 
 
-def test_an_interrupt_amid_many_lessons_loses_no_more_than_one():
-    live = quick(**POLICY)
+@pytest.mark.parametrize("at_once", [False, True])
+def test_ctrl_c_amid_many_lessons_loses_none(at_once, monkeypatch):
+    live, maintained = quick(**POLICY), Committee.maintained
     play(live, calls(ROWS[:80]))
-    file = live.to_bytes()
-    with after_lines(0) as lines:
-        live.advance(ROWS[-1].t)
-    live = loads(file)
-    with pytest.raises(KeyboardInterrupt), after_lines(len(lines) // 2):
-        live.advance(ROWS[-1].t)
-    live.advance(ROWS[-1].t)
-    assert live.model.n_events >= live.counts["learned"] - 1 >= 78
+
+    def interrupted(committee):
+        signal.raise_signal(signal.SIGINT)
+        return maintained(committee)
+
+    monkeypatch.setattr(Committee, "maintained", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        replay(live, ROWS[80:]) if at_once else live.advance(ROWS[-1].t)
+    assert live.model.n_events >= live.counts["learned"] >= 78
+
+
+def test_the_labels_of_a_batch_that_was_cut_short_go_to_no_other_events(monkeypatch):
+    live, events = recording(), [{"n": n} for n in range(40)]
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(live.model, "predict_proba_one", Mock(side_effect=[{}, KeyboardInterrupt]))
+        live.score_many(events[:20], labels=["old"] * 20, delay=5)
+    live.score_many(events[20:], labels=[None] * 20, delay=5)
+    assert live.model.lessons == [(0, "old"), (1, "old")]
 
 
 @pytest.fixture
