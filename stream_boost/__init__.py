@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from stream_boost.estimators.saving import load, loads
     from stream_boost.estimators.windowed import WindowedAdaBoostClassifier
     from stream_boost.monitor import DriftMonitor
+    from stream_boost.serving.decisions import Decision, Decisions, Reason
+    from stream_boost.serving.join import DuplicateError
     from stream_boost.serving.live import LiveModel
     from stream_boost.storage import ModelFileError
 
@@ -18,11 +20,15 @@ __version__ = "0.1.0"
 
 __all__ = [
     "AdaBoostClassifier",
+    "Decision",
+    "Decisions",
     "DriftMonitor",
+    "DuplicateError",
     "FrozenModel",
     "LiveModel",
     "ModelFileError",
     "OnlineAdaBoostClassifier",
+    "Reason",
     "StreamBoostClassifier",
     "WindowedAdaBoostClassifier",
     "fit_events",
@@ -33,11 +39,15 @@ __all__ = [
 # Each name is imported when first used, so that nobody waits for a part they do not need.
 _HOMES = {
     "AdaBoostClassifier": "estimators.batch",
+    "Decision": "serving.decisions",
+    "Decisions": "serving.decisions",
     "DriftMonitor": "monitor",
+    "DuplicateError": "serving.join",
     "FrozenModel": "estimators.frozen",
     "LiveModel": "serving.live",
     "ModelFileError": "storage",
     "OnlineAdaBoostClassifier": "estimators.online",
+    "Reason": "serving.decisions",
     "StreamBoostClassifier": "estimators.blended",
     "WindowedAdaBoostClassifier": "estimators.windowed",
     "fit_events": "estimators.frozen",

@@ -56,6 +56,7 @@ class Learner(Worker):
         self._start = start
         self._publish_every = publish_every
         self._gives_alerts = gives_alerts
+        self._counted: dict[str, int] = {}  # the live model's counts, when they were last reported
         self._unpublished = 0  # labels learned since the last published model
         self._newest = UNTIMED
         self._last_label_time = UNTIMED

@@ -63,7 +63,7 @@ class StartingModel:
         options = live.options()
         is_replaced = self._options.keys() & {"alerts_per_day", "threshold"}  # either, by the other
         cleared = {"alerts_per_day": None, "threshold": None} if is_replaced else {}
-        asked = Options(**options | cleared | self._options).checked()
+        asked = Options._make((options | cleared | self._options).values()).checked()
         for name in _FIXED_OPTIONS:
             if getattr(asked, name) != options[name]:
                 raise ValueError(

@@ -62,6 +62,7 @@ def parser() -> argparse.ArgumentParser:
     _labelled_file(add)
     add("-o", "--output", required=True, metavar="MODEL", help="where to save the model")
     add("--from", dest="start", metavar="MODEL", help="go on from a saved model")
+    add("--id", metavar="COLUMN", help="so that later labels can find the rows that still wait")
     _new_model(add)
     _live_model(add)
     _label_arrival(add)
@@ -189,8 +190,8 @@ def _budget(text: str) -> float:
 
 
 def _probability(text: str) -> float:
-    if not 0 <= _number(text) <= 1:
-        raise argparse.ArgumentTypeError(f"must be a probability, from 0 to 1; got {text}")
+    if not 0 < _number(text) <= 1:
+        raise argparse.ArgumentTypeError(f"must be a probability over 0 and at most 1; got {text}")
     return float(text)
 
 

@@ -68,7 +68,7 @@ def with_options(live: LiveModel, arguments: Namespace, source: object) -> LiveM
 
 def asks_for_live_model(arguments: Namespace) -> bool:
     """Whether any option is given that a plain stream model cannot hold."""
-    return bool(_given(arguments) or arguments.delay or arguments.label_time)
+    return bool(_given(arguments) or arguments.delay or arguments.label_time or arguments.id)
 
 
 def has_alerts(live: LiveModel) -> bool:
@@ -157,7 +157,9 @@ def _check(options: dict[str, Any], arguments: Namespace, is_timed: bool = False
 def _check_columns(time: str | None, entities: Sequence[str], arguments: Namespace) -> None:
     """Refuse a column that is given two jobs."""
     jobs = [("time", time), *(("entities", name) for name in entities)]
-    jobs += [(job, getattr(arguments, job, None)) for job in ("label", "label_time", "compare")]
+    jobs += [
+        (job, getattr(arguments, job, None)) for job in ("label", "label_time", "compare", "id")
+    ]
     first: dict[str, str] = {}
     for job, column in jobs:
         if column is not None and first.setdefault(column, job) != job:

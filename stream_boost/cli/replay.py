@@ -23,9 +23,17 @@ def label_delay(arguments: Namespace, time: str | None) -> int | timedelta | Non
     return None if arguments.delay in (0, 1) else arguments.delay  # 1 is before the next row
 
 
-def replay(batch: Batch, live: LiveModel, delay: int | timedelta | None = None) -> Decisions:
+def replay(
+    batch: Batch, live: LiveModel, delay: int | timedelta | None = None, id: str | None = None
+) -> Decisions:
+    """`id` names a kept column. A row whose cell is empty has no id."""
     return live.score_many(
-        batch.events, t=batch.times, labels=batch.labels, label_times=batch.label_times, delay=delay
+        batch.events,
+        t=batch.times,
+        ids=None if id is None else [None if each == "" else each for each in batch.kept[id]],
+        labels=batch.labels,
+        label_times=batch.label_times,
+        delay=delay,
     )
 
 

@@ -1,6 +1,7 @@
 """Judge a backtest's decisions by the label column, whether or not the model got each label."""
 
 import math
+from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,6 +45,7 @@ class Scorecard:
         self._classes, self._tally = Classes(), Tally()
         self._kept: list[_Kept] = []
         self._seconds, self._latest = 0.0, math.nan
+        self._unanswered: Counter[int] = Counter()  # by label
         self._alerts = np.zeros(2, int)  # with or without a label
 
     def add(self, batch: Batch, decisions: Decisions) -> None:
@@ -65,6 +67,9 @@ class Scorecard:
         self.rows_before += int((~counted).sum())
         labelled = counted & (outcomes["label"] != NONE)
         self._tally.add(outcomes[labelled])
+        self._unanswered.update(
+            outcomes["label"][labelled & (outcomes["predicted"] == NONE)].tolist()
+        )
 
         if judging.keeps_scores:
             scores, alerts = self._candidates(outcomes, decisions)
@@ -81,6 +86,7 @@ class Scorecard:
         figures |= self._tally.metrics(names, positive if len(names) == 2 else None)
         if positive is None:
             return figures
+        figures["unanswered_positives"] = self._unanswered[positive]
         if not self.judging.keeps_scores:
             confusion = self._tally.counts["confusion"]
             alerts, positives = confusion[:, positive].sum(), confusion[positive].sum()

@@ -12,6 +12,7 @@ _DETECTION = {
     "average_precision": ("average precision", ".4f"),
     "caught": ("caught", ","),
     "missed": ("missed", ","),
+    "unanswered_positives": ("with no prediction", ","),
     "false_alerts": ("false alerts", ","),
     "precision": ("precision", ".2%"),
     "alerts_per_day": ("  at alerts a day", ",.1f"),
@@ -36,7 +37,8 @@ def evaluation(result: Mapping[str, Any], asked_for_positive: bool) -> str:
     if "caught" in result:
         judged = result["labels"] - result["unanswered"]
         if asked_for_positive or result["caught"] + result["missed"] < RARE_SHARE * judged:
-            parts.append(figures(result, _DETECTION))
+            unanswered = {"unanswered_positives": result["unanswered_positives"] or None}
+            parts.append(figures({**result, **unanswered}, _DETECTION))
     if "compare" in result:
         parts.append(_comparison(result["compare"]))
     parts.append(f"{figures(result)}\n{alarms(result['alarms'])}")
@@ -46,7 +48,7 @@ def evaluation(result: Mapping[str, Any], asked_for_positive: bool) -> str:
 
 def learning_notes(paused: str | None, counts: Mapping[str, int]) -> list[str]:
     """Return a line for each thing that kept the model from learning."""
-    notes = [f"learning was paused: {printable(paused)}"] if paused else []
+    notes = [printable(paused)] if paused else []
     if counts["lost"]:
         notes.append(f"{counts['lost']:,} events were lost unlearned; raise --max-waiting")
     if counts["expired"]:

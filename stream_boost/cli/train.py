@@ -28,7 +28,7 @@ def main(arguments: Namespace) -> None:
     is_live = isinstance(saved, LiveModel) or asks_for_live_model(arguments)
     # Wrong options are refused before the file is read, though only it can say what is nominal.
     live = around(new_model(arguments, ()) if saved is None else saved, arguments)
-    request = request_for(arguments, saved)
+    request = request_for(arguments, saved, keep=[arguments.id] if arguments.id else [])
     delay = label_delay(arguments, request.time)
     with open_events(arguments.file, request) as rows:
         if saved is None:
@@ -40,7 +40,7 @@ def main(arguments: Namespace) -> None:
                 batches = in_learning_order(batches, arguments.seed or 0)
             for batch in batches:
                 if is_live:
-                    replay(batch, live, delay)
+                    replay(batch, live, delay, arguments.id)
                 else:
                     _learn(batch, live.model)
     model = live if is_live else live.model
@@ -51,6 +51,8 @@ def main(arguments: Namespace) -> None:
     )
     if is_live and live.counts["waiting"]:
         print(f"{live.counts['waiting']:,} rows are still waiting, and are saved with the model")
+        if not arguments.id:
+            print("they can get only the labels in this file; for later ones, name their --id")
     for note in summary.learning_notes(live.paused, live.counts):
         print(note)
 

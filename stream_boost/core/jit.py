@@ -68,7 +68,8 @@ def kernel(function: Function) -> Function:
         return cast(Function, _interpreted(function))
 
     def first_call(*args: Any) -> Any:
-        with _compiling, _interrupts_deferred():
+        # Inside numba, Ctrl-C may be lost, or break every later compile.
+        with _compiling, interrupts_deferred():
             if call.func is first_call:  # or another thread got here first
                 # A partial can change its target, and unlike a wrapper it adds no Python call.
                 call.__setstate__((_compile(function, args), (), {}, vars(call)))  # type: ignore[attr-defined]
@@ -108,8 +109,8 @@ def _plain(value: Any) -> Any:
 
 
 @contextlib.contextmanager
-def _interrupts_deferred() -> Iterator[None]:
-    """Hold Ctrl-C back: inside numba it may be lost, or break every later compile."""
+def interrupts_deferred() -> Iterator[None]:
+    """Hold Ctrl-C back until the block ends."""
     handler = signal.getsignal(signal.SIGINT)
     if not callable(handler) or threading.current_thread() is not threading.main_thread():
         yield

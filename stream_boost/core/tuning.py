@@ -159,7 +159,8 @@ FULL_FIT_SHARES = (0.2, 0.7)  # of the answer: when only the recent past counts,
 RECENT_TIMES = 7  # a leap is believed once most of so many events agree: bad records against lag
 LEAP_IN_GAPS = 64  # a step of more than this many usual gaps between events is a leap
 FIRST_GAPS = 16  # until so many are known,
-FIRST_LEAP = 366 * 86_400.0  # it is one of more than this many seconds
+FIRST_LEAP = 366 * 86_400.0  # it is one of more than this many seconds ahead,
+FIRST_LEAP_BACK = 86_400.0  # or this many back
 GAP_MEMORY = 256  # events
 
 # An entity's history. It fades by the entity's own events and labels, and so at any stream's pace.
@@ -192,9 +193,7 @@ ABANDONED_AFTER = 1.25  # times the longest recent delay, a label is unlikely to
 
 # A budget of alerts
 SCORE_BINS, LARGEST_LOG_ODDS = 2048, 16.0
-RANKED_ALERTS = (
-    30  # the remembered scores hold this many: a steady bar against a fresh one
-)
+RANKED_ALERTS = 30  # the remembered scores hold this many: a steady bar against a fresh one
 MOST_PACING = 4.0  # times the usual rate of alerts, or a quarter: an even day against an even bar
 MOST_OVER_BUDGET = 1.15
 PROFILE_RATE = 0.3  # of each day's volume by the hour, in the next day's forecast

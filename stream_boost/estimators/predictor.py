@@ -128,10 +128,13 @@ class Predictor(Saveable):
         scores = scores.reshape(len(scores), len(classes.active))
         return classes.widened(scores, classes.active), list(classes.known.classes)
 
+    def _nominal(self) -> frozenset[Hashable]:
+        with self._scoring() as scorer:
+            return scorer.vocabulary.nominal
+
     def _read(self, X: Any) -> Table | Sequence[Event]:
         """A table where that is quicker, or else the events as they are."""
-        with self._scoring() as scorer:
-            nominal = scorer.vocabulary.nominal
+        nominal = self._nominal()
         if isinstance(X, Sequence):
             return (len(X) >= _WORTH_A_TABLE and Table.from_events(X, nominal)) or X
         from stream_boost.encoding.frames import read_frame

@@ -192,6 +192,9 @@ class StreamClassifier(Predictor, base.Classifier):
             self._engine.settle()
             yield self._engine.scorer
 
+    def _nominal(self) -> frozenset[Hashable]:
+        return self._engine.scorer.vocabulary.nominal  # held labels stay held
+
     def _score(self, x: Event) -> tuple[Classes, list[float]]:
         locks = self._locks
         locks.is_waiting = True

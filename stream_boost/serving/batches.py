@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from stream_boost.core.jit import interrupts_deferred
 from stream_boost.core.live.history import NO_LABEL
 from stream_boost.core.live.keys import NO_KEY
 from stream_boost.core.live.steps import SCHEDULED
@@ -20,7 +21,7 @@ from stream_boost.serving.books import Books
 from stream_boost.serving.decisions import Decisions
 from stream_boost.serving.driver import Driver, ReadEvent
 from stream_boost.serving.entities import as_category, entity_keys
-from stream_boost.serving.features import packed, unpacked
+from stream_boost.serving.features import check_texts, packed
 from stream_boost.serving.join import DuplicateError
 from stream_boost.serving.judged import Judged
 from stream_boost.serving.options import duration
@@ -38,6 +39,12 @@ class Batch(NamedTuple):
     label_times: np.ndarray | None  # NaN for never; with `delay`, when each comes
     delay: int  # events
 
+    @property
+    def sure_times(self) -> np.ndarray:
+        """The median of each row's time and its neighbours', which one absurd time cannot move."""
+        padded = np.concatenate([self.times[:1], self.times, self.times[-1:]])
+        return np.median([padded[:-2], self.times, padded[2:]], axis=0)
+
 
 def score_many(
     driver: Driver, X: Any, t: Any, ids: Any, labels: Any, label_times: Any, delay: Any
@@ -48,6 +55,7 @@ def score_many(
     ids = [None] * n_rows if ids is None else parameters.one_each("ids", ids, n_rows)
     if isinstance(events, Table):
         events, times = _without_time(driver, events, times)
+        check_texts([text for column in events.columns for text in column.texts])
         keys = _read_ids(driver, ids, times)
     else:
         each_time = [None] * n_rows if times is None else times.tolist()
@@ -58,13 +66,16 @@ def score_many(
         raise DuplicateError(f"duplicate: id {twice!r} has two events")
     batch = _with_labels(driver, times, keys, labels, label_times, delay)
 
-    is_replayed = batch.label_times is not None
-    if is_replayed:
-        _schedule(driver.books, batch)
-        batch = batch._replace(labels=[None] * n_rows)
-    if isinstance(events, Table):
-        return _Replay(driver, events, batch).run()
-    return _one_by_one(driver, events, batch.labels, is_replayed)
+    try:
+        if batch.label_times is not None:
+            _schedule(driver.books, batch)
+            batch = batch._replace(labels=[None] * n_rows)
+        if isinstance(events, Table):
+            return _Replay(driver, events, batch).run()
+        return _one_by_one(driver, events, batch)
+    except BaseException:
+        driver.books.cancel_unscored()
+        raise
 
 
 def _read_events(driver: Driver, X: Any) -> Table | Sequence[Any]:
@@ -145,7 +156,9 @@ def _with_labels(
     try:
         distinct = [label for label in dict.fromkeys(labels) if label is not None]
     except TypeError:
-        distinct = labels  # the check will name the culprit
+        distinct = [
+            label for label in labels if label is not None
+        ]  # the check will name the culprit
     driver.check_labels(distinct)
     return Batch(times, ids, labels, label_times, n_events)
 
@@ -162,16 +175,16 @@ def _schedule(books: Books, batch: Batch) -> None:
     coming["due"] = coming["serial"] + max(batch.delay, 1)
     coming["time"] = batch.label_times
     if not batch.delay:  # no label comes before its event
-        coming["time"] = np.maximum(coming["time"], batch.times)
+        coming["time"] = np.maximum(coming["time"], np.maximum(batch.times, batch.sure_times))
     books.schedule(coming[(coming["label"] != NO_LABEL) & ~np.isnan(coming["time"])])
 
 
-def _one_by_one(
-    driver: Driver, events: Sequence[ReadEvent], labels: list[Any], is_replayed: bool
-) -> Decisions:
+def _one_by_one(driver: Driver, events: Sequence[ReadEvent], batch: Batch) -> Decisions:
     books, decisions, last_codes = driver.books, [], []
-    for event, label in zip(events, labels, strict=True):
-        decisions.append(driver.score(event, label, is_replayed))
+    sure_times = [None] * len(events) if batch.label_times is None else batch.sure_times.tolist()
+    for each in zip(events, batch.labels, sure_times, strict=True):
+        with interrupts_deferred():
+            decisions.append(driver.score(*each))
         ledger = books.live.ledger
         last_codes.append(ledger.entries["last_label"][ledger.n_used - 1])
     served = [decision.probabilities for decision in decisions]
@@ -210,7 +223,8 @@ class _Replay:
         codes = _codes(books, batch.labels)
         events = self._events = books.events(table.n_rows)
         events.ids[:], events.times[:], events.labels[:] = batch.ids, batch.times, codes
-        events.is_replayed[0] = batch.label_times is not None
+        if batch.label_times is not None:
+            events.is_replayed[0], events.sure_times[:] = True, batch.sure_times
         for kind, its_keys in enumerate(keys):
             events.entity_keys[:, kind] = its_keys
         for place, name in enumerate(books.numbers):
@@ -223,14 +237,15 @@ class _Replay:
         driver, books, events = self._driver, self._books, self._events
         pieces, last_codes, start, n_rows = [], [], 0, len(events.ids)
         while start < n_rows:
-            first = books.live.ledger.n_used
-            stop = books.take_events(events, start, min(n_rows, start + _LONGEST_PIECE))
-            if stop == start:
-                driver.make_room()
-                continue
-            driver.is_timed = not math.isnan(events.times[start])
-            places = np.arange(first, first + stop - start)
-            pieces.append(self._take_piece(np.arange(start, stop), places))
+            with interrupts_deferred():  # between the kernel and the model, lessons would be lost
+                first = books.live.ledger.n_used
+                stop = books.take_events(events, start, min(n_rows, start + _LONGEST_PIECE))
+                if stop == start:
+                    driver.make_room()
+                    continue
+                driver.is_timed = not math.isnan(events.times[start])
+                places = np.arange(first, first + stop - start)
+                pieces.append(self._take_piece(np.arange(start, stop), places))
             last_codes.append(books.live.ledger.entries["last_label"][places])
             driver.announce_pause(stop - start)
             start = stop
@@ -270,24 +285,33 @@ class _Replay:
         elif is_prompt:
             table = model.predict_learn_many(scored, labels, t=_model_times(lessons["time"]))
         else:
-            taught = [books.packer.unpack(books.rows[place]) for place in lessons["place"].tolist()]
-            table, taught = self._replay(scored, taught, lessons, labels, after)
+            table, taught = self._replay(scored, lessons, labels, after)
         table[events.is_paused[rows] & (np.count_nonzero(table, axis=1) < 2)] = 0
 
         if monitor := self._driver.monitor:
             classes = self._driver.classes
             self._keep_served(places[is_kept], table[is_kept], classes)
             times = None if math.isnan(events.times[0]) else events.times[rows]
-            judged = None if taught is None else self._judged(taught, lessons, after, classes)
-            y = labels if is_prompt else None
-            monitor.observe_many(own, table, classes, y, t=times, judged=judged)
+            are_own = after.all() and np.array_equal(lessons["place"], places[after - 1])
+            if taught is None or are_own:
+                own_labels = dict(zip(after.tolist(), labels, strict=True))
+                y = list(map(own_labels.get, range(1, len(rows) + 1)))
+                monitor.observe_many(own, table, classes, y, t=times)
+            else:
+                judged = self._judged(taught, lessons, after, classes)
+                monitor.observe_many(own, table, classes, t=times, judged=judged)
         return table
 
     def _replay(
-        self, scored: Table, taught: list[Any], lessons: np.ndarray, labels: list[Any], after: Any
+        self, scored: Table, lessons: np.ndarray, labels: list[Any], after: Any
     ) -> tuple[np.ndarray, Table | list[Any]]:
         """Return the predictions, and the lessons' events as a table if they make one."""
-        n_rows, table = scored.n_rows, Table.from_events(taught, self._driver.nominal)
+        packer, blobs = (
+            self._books.packer,
+            [self._books.rows[at] for at in lessons["place"].tolist()],
+        )
+        n_rows, table = scored.n_rows, packer.table(blobs, self._driver.nominal)
+        taught = [] if table else list(map(packer.unpack, blobs))
         order = np.concatenate([2 * np.arange(n_rows) + 1, 2 * after]).argsort(kind="stable")
         both: Any = scored
         if table:
@@ -323,10 +347,10 @@ class _Replay:
     def _keep_served(self, places: np.ndarray, table: np.ndarray, classes: list[Any]) -> None:
         books = self._books
         codes = _codes(books, classes)
-        by_code = np.zeros((len(table), len(books.labels.classes)))
+        by_code = np.zeros((len(table), len(books.labels.classes) or 1))
         by_code[:, codes] = table
-        for place, row in zip(places.tolist(), by_code.tolist(), strict=True):
-            books.served[place] = packed(row)
+        for place, row in zip(places.tolist(), by_code, strict=True):
+            books.served[place] = row.tobytes()
 
     def _judged(
         self, taught: Table | list[Any], lessons: np.ndarray, after: np.ndarray, classes: list[Any]
@@ -334,8 +358,9 @@ class _Replay:
         books, entities = self._books, self._books.options.entities
         blobs = [books.served[place] for place in lessons["place"].tolist()]
         rows = (np.array(list(map(bool, blobs)), bool) & ~lessons["is_correction"]).nonzero()[0]
-        served, n_codes = [unpacked(blobs[row]) for row in rows.tolist()], len(books.labels.classes)
-        by_code = np.array([row + [0.0] * (n_codes - len(row)) for row in served])
+        n_codes = len(books.labels.classes)
+        # Zeros fill the places of the classes that came later.
+        by_code = np.array(blobs, f"S{8 * n_codes}")[rows].view(float)
         if not isinstance(taught, Table):
             taught = _as_table(taught, self._driver.nominal)
         columns = [column for column in taught.columns if column.name not in entities]

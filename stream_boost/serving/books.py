@@ -1,7 +1,8 @@
 """A live model's bookkeeping: the kernels' state, with all that Python keeps beside it."""
 
+import itertools
 import math
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -64,7 +65,7 @@ class Books:
     def __init__(self, options: Options, learns: bool) -> None:
         self.options, self.learns = options, learns
         self.labels = Labels(limited=False)
-        self.numbers: list[Hashable] = []  # the features whose means the history follows
+        self.numbers: list[Hashable] = []  # whose means the history follows; None for a gap
         self.packer = Packer()
         self.rows: list[bytes] = []  # each event's own features
         self.served: list[bytes] = []  # and its probabilities by code, if a monitor wants them
@@ -92,12 +93,12 @@ class Books:
         """The label's code, which it gets now if it is new."""
         code = self.labels.codes.get(label)
         if code is None:
-            self.labels.find(label)
-            n_classes, history = len(self.labels.classes) + 1, self.live.history
-            if self.options.entities and n_classes <= tuning.HISTORY_CLASSES:
+            labels, history = self.labels.copy(), self.live.history
+            code = labels.add(label)
+            if self.options.entities and code < tuning.HISTORY_CLASSES:
                 history = history.with_class()
-            self._use(history=history, arrivals=self.live.arrivals.with_classes(n_classes))
-            code = self.labels.add(label)
+            arrivals = self.live.arrivals.with_classes(code + 1)
+            self._use({"labels": labels}, history=history, arrivals=arrivals)
         return code
 
     def expect(self, default_label: Any, counts: dict[Any, int]) -> None:
@@ -114,18 +115,19 @@ class Books:
         """Keep means of these numbers too, as far as there is room."""
         for name in names:
             if name not in self.numbers and len(self.numbers) < tuning.HISTORY_NUMBERS:
-                self._use(history=self.live.history.with_number())
-                self.numbers.append(name)
+                history = self.live.history.with_number()
+                self._use({"numbers": [*self.numbers, name]}, history=history)
 
-    def find(self, id: int, time: float) -> int:
-        """The place of the event with this id, unless it has been forgotten by `time`."""
+    def find(self, id: int, time: float = math.nan) -> int:
+        """The place of the event with this id, unless it is forgotten by `time`, or by now."""
         live = self.live
         place = place_of(live.id_table, live.ledger.ids, id)
         if place != NOWHERE and self.is_forgotten(live.ledger.entries["time"][place], time):
             return NOWHERE
         return place
 
-    def is_forgotten(self, then: float, now: float) -> bool:
+    def is_forgotten(self, then: float, time: float) -> bool:
+        now = time if time == time else self.live.clock.now[0]
         return now - then > self.live.rules.max_wait
 
     def keep_early(self, id: int, code: int, time: float) -> None:
@@ -147,9 +149,12 @@ class Books:
 
     def schedule(self, labels: np.ndarray) -> None:
         """Add `SCHEDULED` labels to those that are on their way."""
-        coming = np.concatenate([self._coming(), labels], dtype=SCHEDULED)
-        order = coming["time"].argsort(kind="stable")
-        self._use(schedule=coming[order], n_delivered=np.zeros(1, np.int64))
+        self._schedule(np.concatenate([self._coming(), labels], dtype=SCHEDULED))
+
+    def cancel_unscored(self) -> None:
+        """Drop the labels scheduled for events that never came, whose serials others will get."""
+        coming = self._coming()
+        self._schedule(coming[coming["serial"] < self.counts["scored"]])
 
     def events(self, n_events: int) -> Events:
         return Events.empty(n_events, len(self.options.entities), len(self.numbers))
@@ -176,17 +181,23 @@ class Books:
             self._use(history=history, entity_table=_table(history.keys))
         if ledger.n_used == len(ledger.entries) or self.counts["waiting"] > live.rules.most_waiting:
             horizon = math.inf if options.label_wait is not None else live.arrivals.horizon
-            ledger, places, needs_row = ledger.with_room(options.max_waiting, horizon)
-            self._replace_ledger(ledger, np.where(needs_row, places, NOWHERE).tolist())
+            ledger, places = ledger.with_room(options.max_waiting, horizon)
+            has_row = ledger.entries["has_row"][: len(places)]
+            self._replace_ledger(ledger, np.where(has_row, places, NOWHERE))
 
-    def frozen(self) -> "Books":
-        """With the history, and of the events only what the scheduled labels need."""
-        stored, coming = self.record(), self._coming()
-        ledger = stored.ledger
+    def frozen(self, least: int) -> "Books":
+        """With the history of the entities that have had `least` events.
+
+        Only with 1 does it keep anything of single events: what the scheduled labels need.
+        """
+        stored, coming = self.record(), self._coming()[: None if least == 1 else 0]
+        ledger, (history, is_rare) = stored.ledger, stored.history.shared_by(least)
+        numbers = [None if rare else name for name, rare in zip(self.numbers, is_rare, strict=True)]
+        stored = stored._replace(history=history, numbers=numbers, schedule=coming)
         is_needed = (ledger.entries["state"] != SETTLED) & bool(len(coming))
         places = (is_needed | np.isin(ledger.entries["serial"], coming["serial"])).nonzero()[0]
         ledger = ledger.keeping(places, len(places))
-        ledger.features[:], ledger.ids[:] = np.nan, 0
+        ledger.features[:], ledger.ids[:], ledger.entries["has_row"] = np.nan, 0, False
         nothing = Blobs.of([b""] * len(places))
         stored = stored._replace(ledger=ledger, rows=nothing, served=nothing, shapes=[])
         return Books.restore(stored._replace(early_labels=coming[:0]), self.options, learns=False)
@@ -242,7 +253,6 @@ class Books:
         self._use(rules=self._rules())
 
     def _begin(self, clock: Clock, history: History, ledger: Ledger, arrivals: Arrivals) -> None:
-        n_delivered, n_lessons = np.zeros((2, 1), np.int64)
         self.live = Live(
             self._rules(),
             clock,
@@ -250,11 +260,11 @@ class Books:
             ledger,
             arrivals,
             np.zeros(0, SCHEDULED),
-            n_delivered,
+            np.zeros((2, 2), np.int64),
             _table(history.keys),
             _table(ledger.ids),
             np.empty(2 * len(ledger.entries), LESSON),
-            n_lessons,
+            np.zeros(1, np.int64),
         )
         for blobs in (self.rows, self.served):
             blobs += [b""] * (len(ledger.entries) - len(blobs))
@@ -270,18 +280,20 @@ class Books:
         default = self.labels.codes.get(options.default_label, NO_LABEL)
         return Rules(*waits, default, most_waiting(options.max_waiting), self.learns)  # type: ignore[call-arg, arg-type]
 
-    def _replace_ledger(self, ledger: Ledger, sources: Sequence[int]) -> None:
+    def _replace_ledger(self, ledger: Ledger, sources: np.ndarray) -> None:
         """`sources` are the old places whose rows go with it, or `NOWHERE`."""
         room = len(ledger.entries)
+        sources = np.pad(sources, (0, room - len(sources)), constant_values=NOWHERE)
         rows, served = (
-            [*map([*blobs, b""].__getitem__, sources), *[b""] * (room - len(sources))]
+            np.fromiter(itertools.chain(blobs, [b""]), object)[sources].tolist()
             for blobs in (self.rows, self.served)
         )
         lessons = np.empty(2 * room, LESSON)
-        self._use(rows, served, ledger=ledger, id_table=_table(ledger.ids), lessons=lessons)
+        blobs = {"rows": rows, "served": served}
+        self._use(blobs, ledger=ledger, id_table=_table(ledger.ids), lessons=lessons)
 
-    def _use(self, *blobs: list[bytes], **changes: Any) -> None:
-        """Switch to a state with these parts replaced, and bind the kernels to it."""
+    def _use(self, attributes: dict[str, Any] | None = None, **changes: Any) -> None:
+        """Switch to these attributes and these parts of `live`, and bind the kernels to them."""
         live = self.live._replace(**changes)
         if live.ledger.features.shape[1] < live.history.width:
             live = live._replace(ledger=live.ledger.widened(live.history.width))
@@ -290,7 +302,7 @@ class Books:
             one = Events.empty(1, len(self.options.entities), len(live.history.number_blocks))
         # One assignment, so that an interrupt leaves the kernels on the state that is saved.
         vars(self).update(
-            zip(("rows", "served"), blobs, strict=False),
+            attributes or {},
             live=live,
             one_event=one,
             _names=None,
@@ -308,8 +320,18 @@ class Books:
     def take_events(self, events: Events, start: int, stop: int) -> int:
         return bind(steps.take_events, self.live, events)(start, stop)
 
+    def _schedule(self, coming: np.ndarray) -> None:
+        is_timed = coming["time"] > -math.inf
+        order = np.lexsort((np.where(is_timed, coming["time"], coming["due"]), is_timed))
+        n_counted = len(coming) - is_timed.sum()
+        undelivered = np.array([[0, n_counted], [n_counted, len(coming)]])
+        self._use(schedule=coming.take(order), undelivered=undelivered)
+
     def _coming(self) -> np.ndarray:
-        return self.live.schedule[self.live.n_delivered[0] :]
+        return np.concatenate(
+            [self.live.schedule[start:stop] for start, stop in self.live.undelivered],
+            dtype=SCHEDULED,
+        )
 
 
 def _table(keys: np.ndarray) -> np.ndarray:

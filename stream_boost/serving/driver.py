@@ -1,5 +1,6 @@
 """Drives a model by the books, one event at a time: scores it, and learns the lessons due."""
 
+import contextlib
 import logging
 import math
 from collections.abc import Hashable, Iterable
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_boost.core import tuning
+from stream_boost.core.jit import interrupts_deferred
 from stream_boost.core.live.arrivals import NEVER
 from stream_boost.core.live.budget import Budget
 from stream_boost.core.live.history import NO_LABEL
@@ -21,12 +23,13 @@ from stream_boost.estimators.stream import StreamClassifier
 from stream_boost.serving.books import Books
 from stream_boost.serving.decisions import Decision, alerts_for, reasons_for
 from stream_boost.serving.entities import as_category, entity_key
-from stream_boost.serving.features import Features, digest, packed, unpacked
+from stream_boost.serving.features import Features, check_texts, digest
 from stream_boost.serving.join import DuplicateError, identifier
 from stream_boost.serving.judged import Monitor
 
 OUTCOMES = ("accepted", "corrected", "repeated")
 
+_FEW_LESSONS, _AS_USUAL = 4, contextlib.nullcontext()
 _EVENTS_BEFORE_DOUBT = range(100, 250)  # of an entity that none has had; room is made once in these
 
 log = logging.getLogger("stream_boost")
@@ -75,9 +78,10 @@ class Driver:
             return None
         label = self.books.labels.classes[overall["run_label"]]
         return (
-            f"learning is paused: the last {overall['run']:,} labels were all {label!r}, while most "
-            f"events got none, which would teach that everything is {label!r}. They are kept until "
-            "another class comes. If no label means another class, set label_wait and default_label"
+            f"learning is paused: the last {overall['run']:,} labels were all {label!r}, while "
+            f"most events got none, which would teach that everything is {label!r}. They are kept "
+            "until another class comes. If silence means another class, set label_wait and "
+            "default_label (--label-wait and --default-label)"
         )
 
     def read(self, x: Event, id: Any, t: Any) -> ReadEvent:
@@ -91,6 +95,7 @@ class Driver:
             time = math.nan if t is None else read_time(t)
         if (time == time) is not self.is_timed:
             self.check_timing(time == time)
+        check_texts([value for value in values.values() if type(value) is str])
         entities: list[Any] = [values.pop(name, None) for name in options.entities]
         keys = [entity_key(kind, text) for kind, text in enumerate(entities)] if entities else []
         return ReadEvent(values, entities, keys, time, self.read_new_id(id, time))
@@ -136,7 +141,9 @@ class Driver:
         self.check_labels([label])
         self.books.code(label)
 
-    def score(self, event: ReadEvent, label: Any, is_replayed: bool = False) -> Decision:
+    def score(self, event: ReadEvent, label: Any, sure_time: float | None = None) -> Decision:
+        """A `sure_time` marks an event of a replay, whose label is scheduled."""
+        is_replayed = sure_time is not None
         books, (values, entities, keys, time, id) = self.books, event
         options, x = books.options, values
         row = books.packer.pack(values) if id or is_replayed or label is not None else b""
@@ -148,6 +155,7 @@ class Driver:
 
         one = books.one_event
         one.ids[0], one.times[0], one.labels[0], one.is_replayed[0] = id, time, code, is_replayed
+        one.sure_times[0] = math.nan if sure_time is None else sure_time
         if keys:
             one.entity_keys[0] = keys
             numbers = map(values.get, books.numbers)
@@ -187,7 +195,7 @@ class Driver:
 
     def label(self, id: Any, label: Any, time: float) -> str:
         books, key = self.books, digest(identifier(id))
-        code, place = books.code(label), books.find(key, time)
+        code, place = books.code(label), books.find(key)
         if place == NOWHERE:
             if books.early_labels.get(key, (NO_LABEL,))[0] == code:
                 return "repeated"
@@ -197,36 +205,40 @@ class Driver:
             return "repeated"
         outcome = books.take_label(place, code, time)
         if books.live.n_lessons[0]:
-            self.learn(books.take_lessons().tolist(), raising_for=place)
+            self.learn_listed(raising_for=place)
         return OUTCOMES[outcome]
+
+    def learn_listed(self, raising_for: int = NOWHERE) -> None:
+        self.learn(self.books.take_lessons().tolist(), raising_for)
 
     def learn(self, lessons: list[tuple[Any, ...]], raising_for: int = NOWHERE) -> None:
         books = self.books
-        for place, code, _, time, is_correction in lessons:
-            if not books.rows[place]:  # a correction, long after its event
-                continue
-            x = books.event(place)
-            if (
-                self._learn(x, code, time, place == raising_for)
-                and self.monitor
-                and not is_correction
-            ):
-                self._judge(place, x, code)
+        # Ctrl-C would lose the rest. For a few, holding it back would cost more than they do.
+        with interrupts_deferred() if len(lessons) > _FEW_LESSONS else _AS_USUAL:
+            for place, code, _, time, is_correction in lessons:
+                if not books.rows[place]:  # its scoring was interrupted
+                    continue
+                x = books.event(place)
+                is_learned = self._learn(x, code, time, place == raising_for)
+                if is_learned and self.monitor and not is_correction:
+                    self._judge(place, x, code)
 
     def keep_served(self, place: int, probabilities: dict[Any, float]) -> None:
-        labels = self.books.labels
-        for label in probabilities.keys() - labels.codes.keys():
-            self.books.code(label)
-        self.books.served[place] = packed([float(probabilities.get(y, 0)) for y in labels.classes])
+        books = self.books
+        for label in probabilities.keys() - books.labels.codes.keys():
+            books.code(label)
+        by_code = [probabilities.get(label, 0) for label in books.labels.classes]
+        books.served[place] = np.array(by_code or [0], float).tobytes()
 
     def make_room(self) -> None:
         books, before = self.books, self.books.counts
+        self.learn_listed()  # while their places still hold
         books.make_room()
         options, lost = books.options, books.counts["lost"]
         if lost and len(str(lost)) > len(str(before["lost"] or "")):  # less often as it goes on
             log.warning(
                 f"more than {options.max_waiting:,} events wait for labels, so only a fair sample "
-                f"of them is kept and learned; {lost:,} are lost so far. Raise max_waiting to keep all"
+                f"of them is kept and learned; {lost:,} are lost so far. Raise max_waiting"
             )
         if before["scored"] in _EVENTS_BEFORE_DOUBT:
             for name, count in zip(options.entities, books.live.history.n_of_kind, strict=True):
@@ -279,7 +291,7 @@ class Driver:
         books = self.books
         if self.monitor and books.served[place]:
             labels, last = books.labels.classes, books.live.ledger.entries["last_label"][place]
-            served = dict(zip(labels, unpacked(books.served[place]), strict=False))
+            served = dict(zip(labels, np.frombuffer(books.served[place]).tolist(), strict=False))
             if books.options.entities:
                 added = {*books.names.names, *books.options.entities}
                 x = {name: value for name, value in x.items() if name not in added}

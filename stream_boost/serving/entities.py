@@ -1,5 +1,6 @@
 """Between events and their entities' history: the keys that go in, and the names that come out."""
 
+import functools
 import re
 from collections.abc import Hashable, Sequence
 from typing import Any
@@ -17,6 +18,7 @@ from stream_boost.serving.features import Features, digest, with_one_nan
 _WHOLE = re.compile(r"(\d+)\.0+")  # as a column of ids with gaps is often saved
 
 
+@functools.lru_cache(maxsize=32_768)
 def entity_key(kind: int, text: str | None) -> int:
     return NO_KEY if text is None else digest(f"{kind} {_bare(text)}")
 
@@ -56,8 +58,9 @@ class HistoryNames:
             names.update(enumerate(_own_names(entity), first))
             self._last_labels.append(names[first + layout.LAST_LABEL])
             for number, block in zip(numbers, history.number_blocks.tolist(), strict=True):
-                first = block + kind * layout.N_BY_NUMBER
-                names.update(enumerate(_number_names(entity, number), first))
+                if number is not None:
+                    first = block + kind * layout.N_BY_NUMBER
+                    names.update(enumerate(_number_names(entity, number), first))
             for code, block in zip(
                 self.tracked[1:], history.class_blocks.tolist()[1:], strict=True
             ):

@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from stream_boost.core.records import PLAIN_TYPES
+from stream_boost.encoding.tables import Table, read_column
 from stream_boost.encoding.values import MISSING, interpret
 
 Features = dict[Any, Any]
@@ -26,6 +27,11 @@ def plain(name: Hashable, value: Any) -> Any:
     if isinstance(value, numbers.Integral) and not isinstance(value, np.timedelta64):
         return int(value)
     return str(value) if isinstance(value, str) else interpret(name, value)
+
+
+def check_texts(texts: list[str]) -> None:
+    """A lone surrogate must fail before its event is taken, and not when it is packed."""
+    "".join(texts).encode()
 
 
 def digest(text: str) -> int:
@@ -57,6 +63,15 @@ class Packer:
         shape, *values = unpacked(data)
         names = self.shapes[shape] if type(shape) is int else map(_hashable, shape)
         return dict(zip(names, with_one_nan(values)))  # noqa: B905 - strict is slow
+
+    def table(self, blobs: list[bytes], nominal: frozenset[Hashable]) -> Table | None:
+        """None unless all the events have one listed shape: sparse ones must not be made dense."""
+        as_one_list = b"\xdd" + len(blobs).to_bytes(4) + b"".join(blobs)
+        shapes, *columns = zip(*unpacked(as_one_list), strict=False) if blobs else [[None]]
+        if type(shapes[0]) is not int or shapes.count(shapes[0]) < len(shapes):
+            return None
+        named = zip(self.shapes[shapes[0]], columns, strict=True)
+        return Table([read_column(name, each, name in nominal) for name, each in named], len(blobs))
 
 
 def with_one_nan(values: list[Any]) -> list[Any]:

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from stream_boost.encoding.events import Event
 from stream_boost.encoding.tables import Table
 
 
@@ -21,11 +20,11 @@ class Judged(NamedTuple):
 
 class Monitor(Protocol):
     def observe(
-        self, x: Event, probabilities: Mapping[Any, float], y: Any = None, *, t: Any = None
+        self, x: dict[Any, Any], probabilities: Mapping[Any, float], y: Any = None, *, t: Any = None
     ) -> Any: ...
 
     def judge(
-        self, x: Event, probabilities: Mapping[Any, float], y: Any, last_label: Any
+        self, x: dict[Any, Any], probabilities: Mapping[Any, float], y: Any, last_label: Any
     ) -> Any: ...
 
     def observe_many(

@@ -1,13 +1,15 @@
 """A model as production sees it: events with ids and times, and labels that come when they come."""
 
+import inspect
 import math
 import threading
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable
 from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 
 from stream_boost.core import tuning
+from stream_boost.core.jit import interrupts_deferred
 from stream_boost.core.live.budget import Budget
 from stream_boost.core.live.keys import NOWHERE
 from stream_boost.core.records import LARGEST_COUNT, Array, Tree, from_tree, to_tree
@@ -68,7 +70,7 @@ class LiveModel(Saveable):
         model: Any = None,
         *,
         time: Hashable = None,
-        entities: Iterable[Hashable] = (),
+        entities: Collection[Hashable] = (),
         label_wait: Any = None,
         default_label: Any = None,
         positive: Any = None,
@@ -102,11 +104,16 @@ class LiveModel(Saveable):
             raise AttributeError(f"{name} cannot be assigned; see with_alerts and with_limits")
         super().__setattr__(name, value)
 
+    def __repr__(self) -> str:
+        defaults = inspect.signature(LiveModel).parameters
+        options = self.options() | {"entities": tuple(self.entities)}
+        given = [f"{k}={v!r}" for k, v in options.items() if v != defaults[k].default]
+        return f"LiveModel({', '.join([type(self.model).__name__, *given])})"
+
     def __contains__(self, id: Any) -> bool:
         """Whether an event with this id has been scored, and is still remembered."""
         with self._lock:
-            books = self._driver.books
-            return books.find(digest(identifier(id)), books.live.clock.now.item()) != NOWHERE
+            return self._driver.books.find(digest(identifier(id))) != NOWHERE
 
     @property
     def model(self) -> Any:
@@ -152,10 +159,11 @@ class LiveModel(Saveable):
     def features(self) -> list[Hashable]:
         """The fields of an event that it uses."""
         with self._lock:
-            books, time = self._driver.books, [] if self.time is None else [self.time]
+            books = self._driver.books
             added = set(books.names.names)
             own = [name for name in getattr(self.model, "features", ()) if name not in added]
-            return list(dict.fromkeys([*own, *books.numbers, *self.entities, *time]))
+            names = dict.fromkeys([*own, *books.numbers, *self.entities, self.time])
+            return [name for name in names if name is not None]
 
     @property
     def nominal_attributes(self) -> frozenset[Hashable]:
@@ -210,7 +218,7 @@ class LiveModel(Saveable):
             return score_many(self._driver, X, t, ids, labels, label_times, delay)
 
     def advance(self, t: Any) -> None:
-        """End the waits that are over by time `t`. Unlike an event's, this time is never doubted."""
+        """End the waits that are over by time `t`, which unlike an event's is never doubted."""
         time = read_time(t)
         with self._lock:
             self._driver.books.live.clock.advance(time)
@@ -257,16 +265,17 @@ class LiveModel(Saveable):
         return self
 
     def freeze(self, min_events: int = tuning.LEAST_SUPPORT) -> "LiveModel":
-        """One that learns no more, and holds no event's features. Its history still goes on."""
+        """One that learns no more. Its history goes on, for entities with `min_events` so far."""
         with self._lock:
             driver = self._driver
-            twin = Driver(driver.model.freeze(min_events), driver.books.frozen())
+            twin = Driver(driver.model.freeze(min_events), driver.books.frozen(min_events))
             twin.budget = driver.budget and Budget._make(map(np.copy, driver.budget))
             twin.is_timed = driver.is_timed
         return LiveModel.__new__(LiveModel)._start(twin)
 
     def __getstate__(self) -> Tree:
         with self._lock:
+            self._driver.learn_listed()
             return {"model": self.model, "rest": self._tree(b"")}
 
     def __setstate__(self, state: Tree) -> None:
@@ -277,14 +286,15 @@ class LiveModel(Saveable):
         return self
 
     def _catch_up(self, time: float, serial: int) -> None:
-        books = self._driver.books
-        books.catch_up(time, serial)
-        self._driver.learn(books.take_lessons().tolist())
+        with interrupts_deferred():
+            self._driver.books.catch_up(time, serial)
+            self._driver.learn_listed()
 
     def _to_tree(self) -> Tree:
         if not isinstance(self.model, Saveable):
             raise TypeError(f"a model file cannot hold {self.model}, which is not ours; use pickle")
         with self._lock:
+            self._driver.learn_listed()  # any that an interrupt left behind
             return self._tree(self.model.to_bytes())
 
     def _tree(self, model: bytes) -> Tree:

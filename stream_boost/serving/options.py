@@ -1,7 +1,7 @@
 """A live model's options, checked."""
 
 import datetime as dt
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -82,7 +82,8 @@ def duration(name: str, value: Any) -> float | None:
 
 
 def _entities(names: Any, time: Hashable) -> list[Hashable]:
-    if isinstance(names, str) or not isinstance(names, Iterable):
+    is_list = isinstance(names, Collection) and not isinstance(names, str)
+    if not is_list or not all(isinstance(name, Hashable) for name in names):
         raise ValueError(f"entities must be a list of feature names; got {names!r}")
     distinct = sorted(names, key=str) if isinstance(names, set) else list(dict.fromkeys(names))
     if len(distinct) > MAX_KINDS:

@@ -44,6 +44,8 @@ def loads(data: bytes) -> tuple[str, Tree]:
     """Return the kind and the state that `dumps` was given, in the current format."""
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            if min(member.header_offset for member in archive.infolist()):
+                raise ValueError("it is cut short")  # and zipfile found a model that lies within
             manifest = json.loads(_member(archive, _MANIFEST))
             if manifest["format"] > FORMAT_VERSION:
                 raise ModelFileError(

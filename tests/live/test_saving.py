@@ -97,7 +97,7 @@ def test_a_frozen_one_is_shown_the_history_that_the_live_one_is():
     live, witness = quick(entities=ENTITIES), recording(entities=ENTITIES)
     for each in (live, witness):
         play(each, calls(ROWS[:220]))
-    frozen = loads(live.freeze().to_bytes())
+    frozen = loads(live.freeze(min_events=1).to_bytes())
     assert (frozen.is_frozen, live.is_frozen) == (True, False)
     later = [("score", row.x, row.id, row.t, row.label) for row in ROWS[220:]]
     play(witness, later)
@@ -123,9 +123,17 @@ def test_a_frozen_one_holds_no_events_features(is_scheduled):
     traces = [b"a secret", struct.pack(">d", amount)]
     assert all(trace in pickle.dumps(live) for trace in traces)
     frozen = live.freeze()
+    assert (secret.id in frozen, b"a rare name" in pickle.dumps(frozen)) == (False, False)
     frozen.score(secret.x, id="later", t=secret.t)
     assert not any(trace in pickle.dumps(frozen) for trace in traces)
-    assert (secret.id in frozen, b"a rare name" in pickle.dumps(frozen)) == (False, False)
+
+
+@pytest.mark.parametrize(("n_events", "is_kept"), [(4, False), (5, True)])
+def test_a_frozen_one_knows_no_entity_that_few_events_had(n_events, is_kept):
+    live, amount = trained(), 1234.56789
+    for _ in range(n_events):
+        live.score({"customer": "rare", "amount": amount}, t=ROWS[220].t)
+    assert (struct.pack("d", amount) in live.freeze().to_bytes()) == is_kept
 
 
 @pytest.fixture(scope="module")

@@ -30,15 +30,17 @@ def score(live, n, t):
 @each_absurd
 @each_place
 def test_an_absurd_event_ends_no_wait_early_and_holds_up_none(absurd, place):
-    live = waiting()
+    # Until the stream has shown its pace, a step of under a year is believed.
+    is_believed = absurd == ABSURD["next year"] and place < 10
+    live, spoiled = waiting(), range(0 if is_believed else place, place + 1)
     for n, t in enumerate(hourly(place, absurd)):
         score(live, n, t)
         if n >= 30:
             live.label(n - 30, 1, t=START + n * HOUR)
-        others = [each for each, _ in live.model.lessons if each != place]
+        others = [each for each, _ in live.model.lessons if each not in spoiled]
         assert max(others, default=-WAIT) <= n - WAIT or not others
-    lessons = [lesson for lesson in live.model.lessons if lesson[0] != place]
-    assert lessons == [(n, 1) for n in range(COUNT - WAIT) if n != place]
+    lessons = [lesson for lesson in live.model.lessons if lesson[0] not in spoiled]
+    assert lessons == [(n, 1) for n in range(COUNT - WAIT) if n not in spoiled]
     assert live.model.scored[-1]["customer's earlier events"] == 9
     assert live.model.scored[-1]["time since customer's last event"] == 20 * HOUR
 

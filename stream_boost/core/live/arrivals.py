@@ -29,11 +29,12 @@ OVERALL = record(
     reviewed=np.int64,
     slowest_delay=np.float64,  # the slowest class's mean, if another is much sooner; or else 0
     longest_delay=np.float64,  # of any recent label
-    run_label=np.int64,  # the latest labels of one class, and the serials that they span
+    run_label=np.int64,  # the latest labels of one class
     run=np.int64,
-    run_from=np.int64,
-    run_to=np.int64,
     others_to=np.int64,  # the newest serial among the labels before them
+    n_newer=np.int64,  # how many of the run are newer still, and the serials that those span
+    newer_from=np.int64,
+    newer_to=np.int64,
     alone_since=np.int64,
 )
 
@@ -77,7 +78,9 @@ def must_wait(arrivals: Arrivals, label: int, serial: int, delay: int, now: int)
     overall.longest_delay = faded if faded > delay else delay
 
     _extend_run(arrivals, label, serial)
-    if overall.alone_since == NEVER and _is_alone(arrivals, label, serial):
+    if not _is_alone(arrivals, label):
+        overall.alone_since = NEVER
+    elif overall.alone_since == NEVER:
         overall.alone_since = now
     is_sooner = own.is_sooner and delay < tuning.CATCH_UP * overall.slowest_delay
     return overall.alone_since != NEVER or is_sooner
@@ -96,28 +99,34 @@ def _extend_run(arrivals: Arrivals, label: int, serial: int) -> None:
     if label != overall.run_label:
         if overall.run_label != NEVER:
             arrivals.by_class[overall.run_label].n_labels += overall.run
-            is_newer = overall.run_to > overall.others_to
-            overall.others_to = overall.run_to if is_newer else overall.others_to
-        overall.run_label, overall.run, overall.alone_since = label, 0, NEVER
-        overall.run_from = overall.run_to = serial
+        if overall.n_newer:
+            overall.others_to = overall.newer_to
+        overall.run_label, overall.run, overall.n_newer = label, 0, 0
     overall.run += 1
-    overall.run_from = serial if serial < overall.run_from else overall.run_from
-    overall.run_to = serial if serial > overall.run_to else overall.run_to
+    if serial > overall.others_to:
+        if not overall.n_newer or serial < overall.newer_from:
+            overall.newer_from = serial
+        if not overall.n_newer or serial > overall.newer_to:
+            overall.newer_to = serial
+        overall.n_newer += 1
 
 
 @inner
-def _is_alone(arrivals: Arrivals, label: int, serial: int) -> Any:
-    """Whether the run is too long for chance, amid events that mostly have no label."""
+def _is_alone(arrivals: Arrivals, label: int) -> Any:
+    """Whether the run is too long for chance, amid events that mostly have no label.
+
+    Only what is newer than the other classes' labels counts, since a sorted file has long runs too.
+    """
     overall, total = arrivals.overall[0], 0.0
-    span = overall.run_to - overall.run_from
-    if overall.run < tuning.ALONE_LABELS or serial < overall.others_to or span < 2 * overall.run:
+    span = overall.newer_to - overall.newer_from
+    if overall.n_newer < tuning.ALONE_LABELS or span < 2 * overall.n_newer:
         return False
     for other in range(len(arrivals.by_class)):
         total += arrivals.by_class[other].n_labels
     own = arrivals.by_class[label].n_labels
     if own == total:
         return span >= tuning.ALONE_EVENTS
-    return ((own + 1) / (total + 1)) ** float(overall.run) < tuning.ALONE_CHANCE
+    return ((own + 1) / (total + 1)) ** float(overall.n_newer) < tuning.ALONE_CHANCE
 
 
 @inner

@@ -59,7 +59,9 @@ def spend(
         alerts[event] = False
         if scores[event] == scores[event]:
             rank = _rank(budget.ranks, scores[event], uniform(0, pace.n_events))
-            has_room = pace.n_alerts + 1 <= per_day * tuning.MOST_OVER_BUDGET or not pace.n_alerts
+            has_room = (
+                pace.n_alerts < per_day or pace.n_alerts + 1 <= per_day * tuning.MOST_OVER_BUDGET
+            )
             alerts[event] = has_room and rank < _alert_rate(budget, per_day, now)
             pace.n_alerts += alerts[event]
 
@@ -108,7 +110,10 @@ def _end_hour(budget: Budget, per_day: float) -> None:
         usual[hour] = usual[hour] + step if is_known else pace.in_hour
     pace.hour, pace.in_hour = pace.hour + 1, 0.0
     if hour == _HOURS - 1:
-        pace.in_day = pace.expected_in_day = pace.n_alerts = 0.0
+        # Whole alerts can overshoot a small budget by far, and the next days make up for that.
+        is_owed = pace.n_alerts > per_day * tuning.MOST_OVER_BUDGET
+        pace.n_alerts = pace.n_alerts - per_day if is_owed else 0.0
+        pace.in_day = pace.expected_in_day = 0.0
 
 
 @inner

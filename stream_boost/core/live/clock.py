@@ -29,23 +29,33 @@ class Clock(NamedTuple):
 
 
 @inner
+def longest_step(clock: Clock) -> float:
+    """That is not a leap."""
+    is_young = clock.n_times[0] < tuning.FIRST_GAPS
+    return tuning.FIRST_LEAP if is_young else tuning.LEAP_IN_GAPS * clock.mean_gap[0]
+
+
+@inner
 def tick(clock: Clock, time: float) -> bool:
     """Take an event's time. Return whether it may be too far ahead."""
-    now, n_gaps = clock.now[0], clock.n_times[0]
+    now, n_gaps, leap = clock.now[0], clock.n_times[0], longest_step(clock)
     clock.recent[n_gaps % len(clock.recent)], clock.n_times[0] = time, n_gaps + 1
     if now != now:
         clock.now[0] = time
         return True
     is_young = n_gaps < tuning.FIRST_GAPS
-    leap = tuning.FIRST_LEAP if is_young else tuning.LEAP_IN_GAPS * clock.mean_gap[0]
-    believed = time if abs(time - now) <= leap else _median(clock.recent[: n_gaps + 1])
-    if believed > now or believed < now - leap:
+    leap_back = tuning.FIRST_LEAP_BACK if is_young else leap
+    is_step = -leap_back <= time - now <= leap
+    believed = time if is_step else _median(clock.recent[: n_gaps + 1])
+    if believed > now or believed < now - leap_back:
         clock.now[0] = believed
     gap = clock.now[0] - now
+    if is_young and gap < 0:  # what it had believed was wrong, and so are the gaps so far
+        clock.mean_gap[0] = 0.0
     gap = 0.0 if gap < 0 or (is_young and gap > leap) else leap if gap > leap > 0 else gap
     weight = n_gaps if n_gaps < tuning.GAP_MEMORY else tuning.GAP_MEMORY
     clock.mean_gap[0] += (gap - clock.mean_gap[0]) / (weight if weight else 1)
-    return time > clock.now[0]
+    return time > clock.now[0] or is_young
 
 
 @inner

@@ -76,8 +76,21 @@ class History(NamedTuple):
     def check(self, sizes: Sizes) -> None:
         n_kinds = len(self.n_of_kind)
         require(self.n_used[0] <= len(self.keys), "n_used")
-        require((self.number_blocks + n_kinds * N_BY_NUMBER <= self.width).all(), "number_blocks")
-        require((self.class_blocks + n_kinds * N_BY_CLASS <= self.width).all(), "class_blocks")
+        starts = np.append(self.number_blocks, self.class_blocks)
+        widths = np.repeat(
+            [N_BY_NUMBER, N_BY_CLASS], [len(self.number_blocks), len(self.class_blocks)]
+        )
+        order = starts.argsort()
+        ends = N_CALENDAR + n_kinds * (N_OWN + widths[order].cumsum())
+        require((starts[order] + n_kinds * widths[order] == ends).all(), "blocks")
+
+    def shared_by(self, least: int) -> tuple["History", np.ndarray]:
+        """Without the entities and numbers that fewer events had; and which numbers those are."""
+        kept = (self.entities["n_events"] >= least).nonzero()[0]
+        is_rare = self.means[..., _COUNT].sum(axis=0) <= (least - 1) * len(self.n_of_kind)
+        history = self.keeping(kept, len(kept))
+        history.means[:, is_rare] = 0
+        return history, is_rare
 
     def with_number(self) -> "History":
         means = np.pad(self.means, ((0, 0), (0, 1), (0, 0)))

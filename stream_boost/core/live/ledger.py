@@ -25,6 +25,7 @@ ENTRY = record(
     last_label=np.int32,  # the latest that was learned when it was scored
     state=np.uint8,
     is_reachable=np.bool_,  # a label can still find it
+    has_row=np.bool_,  # its features are kept, so it can still be learned
     has_doubtful_time=np.bool_,
 )
 TALLY = record(
@@ -89,10 +90,8 @@ class Ledger(NamedTuple):
         tally["waiting"] = (states != SETTLED).sum()
         return Ledger._make([*(taken(each, places, room) for each in self[:-1]), tally])
 
-    def with_room(
-        self, max_waiting: int, horizon: float
-    ) -> tuple["Ledger", np.ndarray, np.ndarray]:
-        """Also returns the places that it kept, and flags for those that still need their rows."""
+    def with_room(self, max_waiting: int, horizon: float) -> tuple["Ledger", np.ndarray]:
+        """Also returns the places that it kept."""
         entries, scored = self.entries[: self.n_used], self.tally["scored"].item()
         waiting = (entries["state"] != SETTLED).nonzero()[0]
         n_lost = n_expired = 0
@@ -107,14 +106,13 @@ class Ledger(NamedTuple):
         n_rows = max(min(max_waiting, tuning.CORRECTABLE_ROWS), len(waiting) // 4)
         settled = settled[-max(min(max_waiting, tuning.REMEMBERED_IDS), n_rows) :]
         places = np.sort(np.concatenate([waiting, settled]))
-        needs_row = np.ones(len(places), bool)
-        needs_row[places.searchsorted(settled[:-n_rows])] = False
 
         spare = max(len(places) // 8, min(max(scored, _FIRST_ROOM), _SPARE_ROOM))
         ledger = self.keeping(places, len(places) + spare)
+        ledger.entries["has_row"][places.searchsorted(settled[:-n_rows])] = False
         ledger.tally["lost"] += n_lost
         ledger.tally["expired"] += n_expired
-        return ledger, places, needs_row
+        return ledger, places
 
 
 def most_waiting(max_waiting: int) -> int:

@@ -13,7 +13,7 @@ import numpy as np
 from stream_boost.core import tuning
 from stream_boost.core.jit import inner, kernel, record
 from stream_boost.core.live.arrivals import NEVER, Arrivals, caught_up_to, must_wait
-from stream_boost.core.live.clock import Clock, tick
+from stream_boost.core.live.clock import Clock, longest_step, tick
 from stream_boost.core.live.history import (
     NO_LABEL,
     History,
@@ -22,7 +22,7 @@ from stream_boost.core.live.history import (
     describe_time,
     track,
 )
-from stream_boost.core.live.keys import NO_KEY, cell_of
+from stream_boost.core.live.keys import NO_KEY, NOWHERE, cell_of
 from stream_boost.core.live.ledger import HELD, SETTLED, WAITING, Ledger
 
 ACCEPTED, CORRECTED, REPEATED = range(3)
@@ -51,8 +51,9 @@ class Live(NamedTuple):
     history: History
     ledger: Ledger
     arrivals: Arrivals
-    schedule: np.ndarray  # in order of arrival
-    n_delivered: np.ndarray
+    # Labels that come after a number of events, and then those that come by time, each in order.
+    schedule: np.ndarray
+    undelivered: np.ndarray  # (2, 2): where what is left of each starts and stops
     entity_table: np.ndarray
     id_table: np.ndarray
     lessons: np.ndarray  # room for two an event: a label, and its correction
@@ -67,7 +68,8 @@ class Events(NamedTuple):
     entity_keys: np.ndarray  # (events, kinds)
     numbers: np.ndarray  # (events, the numbers that the history follows)
     labels: np.ndarray  # that come with them
-    is_replayed: np.ndarray  # of one: their times are trusted, and their labels are scheduled
+    is_replayed: np.ndarray  # of one: their labels are scheduled
+    sure_times: np.ndarray  # that the rows around each bear out; NaN where nothing does
     clocks: np.ndarray  # the time as it was believed to be
     has_few: np.ndarray  # (events, kinds): whether the kind had few entities so far
     is_paused: np.ndarray
@@ -81,6 +83,7 @@ class Events(NamedTuple):
             np.full((n_events, n_numbers), np.nan),
             np.full(n_events, NO_LABEL, np.int64),
             np.zeros(1, bool),
+            np.full(n_events, np.nan),
             np.empty(n_events),
             np.empty((n_events, n_kinds), bool),
             np.empty(n_events, bool),
@@ -92,14 +95,16 @@ def take_events(live: Live, events: Events, start: int, stop: int) -> int:
     """Return the first event for which there was no room, or `stop`."""
     ledger, history, tally = live.ledger, live.history, live.ledger.tally[0]
     for event in range(start, stop):
+        time = due_by = events.times[event]
+        if not time - live.clock.now[0] <= longest_step(live.clock):
+            due_by = events.sure_times[event]
+        _deliver(live, due_by, tally.scored)
         is_full = tally.n_used == len(ledger.entries) or tally.waiting > live.rules.most_waiting
         if is_full or history.n_used[0] + len(history.n_of_kind) > len(history.keys):
             return event
-        time = events.times[event]
         is_doubtful = time == time and tick(live.clock, time)
-        now = events.clocks[event] = live.clock.now[0]
+        events.clocks[event] = live.clock.now[0]
         _settle_doubts(live)
-        _deliver(live, now if is_doubtful and not events.is_replayed[0] else time, tally.scored)
         _end_waits(live)
         since = live.arrivals.overall[0].alone_since
         events.is_paused[event] = since != NEVER and tally.scored - since >= tuning.ALONE_NOTICE
@@ -136,7 +141,7 @@ def _enter(live: Live, events: Events, event: int, is_doubtful: bool) -> int:
     entry.time = time if time == time else tally.scored if len(features) else live.clock.now[0]
     entry.is_reachable = id != NO_KEY or events.is_replayed[0]
     waits = live.rules.learns and (entry.is_reachable or events.labels[event] != NO_LABEL)
-    entry.state = WAITING if waits else SETTLED
+    entry.state, entry.has_row = WAITING if waits else SETTLED, waits
     ledger.ids[place] = id
     if id != NO_KEY:
         live.id_table[cell_of(live.id_table, ledger.ids, id)] = place
@@ -165,22 +170,33 @@ def _settle_doubts(live: Live) -> None:
 
 @inner
 def _deliver(live: Live, time: float, serial: int) -> None:
-    entries, tally = live.ledger.entries, live.ledger.tally[0]
-    while live.n_delivered[0] < len(live.schedule):
-        coming = live.schedule[live.n_delivered[0]]
-        if coming.time > time or coming.due > serial:
-            return
-        live.n_delivered[0] += 1
-        low, high = 0, tally.n_used
-        while low < high:
-            middle = (low + high) // 2
-            low, high = (
-                (middle + 1, high) if entries[middle].serial < coming.serial else (low, middle)
-            )
-        if low < tally.n_used and entries[low].serial == coming.serial:
-            _take_label(live, low, coming.label, coming.time)
+    for left in live.undelivered:
+        while left[0] < left[1]:
+            coming = live.schedule[left[0]]
+            if not (coming.due <= serial and (coming.time <= time or coming.time == -np.inf)):
+                break
+            left[0] += 1
+            place = _place_of(live.ledger, coming.serial)
+            now = live.clock.now[0]
+            if place == NOWHERE or now - live.ledger.entries[place].time > live.rules.max_wait:
+                live.ledger.tally[0].unmatched += 1
+            else:
+                came = coming.time if coming.time > -np.inf else time
+                _take_label(live, place, coming.label, came)
+
+
+@inner
+def _place_of(ledger: Ledger, serial: int) -> int:
+    low, high = 0, ledger.tally[0].n_used
+    while low < high:
+        middle = (low + high) // 2
+        if ledger.entries[middle].serial == serial:
+            return middle
+        if ledger.entries[middle].serial < serial:
+            low = middle + 1
         else:
-            tally.unmatched += 1
+            high = middle
+    return NOWHERE
 
 
 @inner
@@ -192,11 +208,11 @@ def _take_label(live: Live, place: int, label: int, time: float) -> int:
     tally.corrected += earlier != NO_LABEL
     _count_in_history(live, place, label)
     if rules.default_label != NO_LABEL and label != rules.default_label and earlier == NO_LABEL:
-        _count_delay(live, (time if time > -np.inf else live.clock.now[0]) - entry.time)
+        _count_delay(live, (time if abs(time) < np.inf else live.clock.now[0]) - entry.time)
     if entry.state == SETTLED and earlier != NO_LABEL:
         _teach(live, place, True)
-    elif entry.state == SETTLED and rules.learns:  # it had been given up
-        entry.state, tally.waiting = WAITING, tally.waiting + 1
+    elif entry.state == SETTLED and entry.has_row:  # it had been given up
+        entry.state, tally.waiting, tally.expired = WAITING, tally.waiting + 1, tally.expired - 1
         _offer(live, place)
     elif entry.state == WAITING and rules.label_wait != rules.label_wait:
         _offer(live, place)
@@ -299,7 +315,7 @@ def _offer(live: Live, place: int) -> None:
 def _teach(live: Live, place: int, is_correction: bool) -> None:
     entry, tally = live.ledger.entries[place], live.ledger.tally[0]
     entry.state, tally.waiting = SETTLED, tally.waiting - (not is_correction)
-    if live.rules.learns and live.n_lessons[0] < len(live.lessons):
+    if entry.has_row and live.n_lessons[0] < len(live.lessons):
         lesson = live.lessons[live.n_lessons[0]]
         lesson.place, lesson.label, lesson.is_correction = place, entry.label, is_correction
         lesson.before, lesson.time = tally.scored, live.clock.now[0]
