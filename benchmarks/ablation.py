@@ -42,9 +42,9 @@ AS_IT_IS = contextlib.nullcontext()
 VARIANTS = {
     "Nothing": ({}, AS_IT_IS),
     "Nothing, with another seed": ({"seed": 1}, AS_IT_IS),
-    "The short window": ({"window_sizes": (None, MIDDLE, LONG)}, AS_IT_IS),
-    "The middle window": ({"window_sizes": (SHORT, None, LONG)}, AS_IT_IS),
-    "The long window": ({"window_sizes": (SHORT, MIDDLE, None)}, AS_IT_IS),
+    "Nothing, with a short window added": ({"window_sizes": (SHORT, MIDDLE, LONG)}, AS_IT_IS),
+    "The middle window": ({"window_sizes": (None, None, LONG)}, AS_IT_IS),
+    "The long window": ({"window_sizes": (None, MIDDLE, None)}, AS_IT_IS),
     "Refreshing leaves": ({}, windows_with(rates=(0.0,))),
     "Thinning the long window": ({}, windows_with(thinned=False)),
     "The online booster": ({"n_models": 0}, AS_IT_IS),

@@ -14,7 +14,6 @@ import numpy as np
 from benchmarks.common import Events, generate, print_table, score_then_learn, seconds
 from benchmarks.streams import OURS
 from stream_boost import StreamBoostClassifier, loads
-from stream_boost.core import tuning
 from stream_boost.core.stream.chunk import LEARN, SCORE, Chunk, over, run_steps
 from stream_boost.core.stream.committee import Committee
 from stream_boost.core.stream.member import NEW
@@ -82,7 +81,7 @@ def growth() -> Iterator[list[str]]:
             60_000 if (features, classes) == (10, 2) else 24_000, features, classes
         ).events()
         yield [f"{features:,} features, {classes} classes", *cost(StreamBoostClassifier, events)]
-    sizes = tuple(10 * plan.size for plan in tuning.WINDOWS)
+    sizes = tuple(size and 10 * size for size in StreamBoostClassifier().window_sizes)
     events = generate(250_000, 10).events()
     yield [
         "10 features, ten times the windows",

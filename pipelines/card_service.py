@@ -42,8 +42,6 @@ def create_app(path: str) -> Starlette:
     async def score(request: Request) -> Response:
         x = msgspec.structs.asdict(msgspec.json.decode(await request.body(), type=Payment))
         id, time = x.pop("id"), x.pop("time")
-        if id in live:
-            return reply({"error": f"payment {id!r} has been scored already"}, 409)
         decision = live.score(x, id=id, t=time)
         reasons = [reason._asdict() for reason in decision.reasons]
         probability = decision.probabilities.get(1)
@@ -55,8 +53,8 @@ def create_app(path: str) -> Starlette:
         return reply({"result": result}, 202 if result == "unmatched" else 200)
 
     async def refuse(request: Request, error: Exception) -> Response:
-        is_json = type(error) is not msgspec.DecodeError
-        return reply({"error": str(error)}, 422 if is_json else 400)
+        statuses = {msgspec.DecodeError: 400, stream_boost.DuplicateError: 409}
+        return reply({"error": str(error)}, statuses.get(type(error), 422))
 
     @asynccontextmanager
     async def lifespan(app: Starlette) -> AsyncIterator[None]:

@@ -57,7 +57,7 @@ def _starting_point(arguments: Namespace, folder: StateFolder) -> Checkpoint:
         checkpoint = Checkpoint(live := live_model(arguments, arguments.nominal))
     _check_id(arguments.id, [live.time, *(_ALERT_KEYS if has_alerts(live) else ())])
     if live.paused:  # it said so before it was saved, perhaps to someone else
-        log.warning("learning is paused: %s", live.paused)
+        log.warning("%s", live.paused)
     return checkpoint
 
 
@@ -124,7 +124,7 @@ class _Service:
         shown = ["scored", "learned", "waiting"]
         shown += [name for name in ("corrected", "defaulted", "expired", "lost") if counts[name]]
         listed = ", ".join(f"{counts[name]} {name}" for name in shown)
-        paused = f"; learning is paused: {self._live.paused}" if self._live.paused else ""
+        paused = f"; {self._live.paused}" if self._live.paused else ""
         log.info("saved: %s; %d lines rejected%s", listed, self._rejected, paused)
 
     def _take(self, line: bytes, now: float) -> dict[str, Any] | None:

@@ -41,7 +41,7 @@ LEAST_KEPT = 0.08  # but no less than this: a longer memory of rare classes agai
 BUFFER_SLACK = 0.125  # room to append: memory against copying
 BUFFER_SPARE_ROWS = 2048  # a small buffer doubles instead
 
-# The default model's windows: one follows the moment, one the recent past, one remembers.
+# The blended model's windows: for the moment (off by default), the recent past, and long memory.
 WINDOWS = (
     WindowPlan(
         size=256,

@@ -15,17 +15,18 @@ from stream_boost.core.stream.window import Window
 from stream_boost.estimators import parameters
 from stream_boost.estimators.stream import StreamClassifier
 
-_SIZES = tuple(plan.size for plan in tuning.WINDOWS)
+_SIZES = (None, *(plan.size for plan in tuning.WINDOWS[1:]))
 
 
 class StreamBoostClassifier(StreamClassifier):
-    """Three boosted windows, online boosting, a linear model and neighbours, in a learned blend.
+    """Two boosted windows, online boosting, a linear model and neighbours, in a learned blend.
 
     Parameters
     ----------
     window_sizes
         Of the short, the middle and the long window; None leaves one out. The long one skips most
         events that were no surprise, so it remembers rare classes for longer than its size.
+        Beside the other members a short one, such as 256, has cut no errors in our benchmarks.
     n_models
         Members of the online booster; 0 leaves it out.
     linear

@@ -230,7 +230,7 @@ class _Replay:
         for place, name in enumerate(books.numbers):
             events.numbers[:, place] = by_name.get(name, absent).numbers
         for row, id in enumerate(batch.ids) if books.early_labels else ():
-            early = books.take_early(id, batch.times[row])
+            early = driver.early_code(id, float(batch.times[row]))
             events.labels[row] = early if codes[row] == NO_LABEL else codes[row]
 
     def run(self) -> Decisions:

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections import OrderedDict
 from collections.abc import Hashable, Iterable
 from typing import Annotated, Any, NamedTuple
 
@@ -11,7 +12,7 @@ from stream_boost.core import tuning
 from stream_boost.core.jit import bind
 from stream_boost.core.live import steps
 from stream_boost.core.live.arrivals import Arrivals
-from stream_boost.core.live.clock import Clock
+from stream_boost.core.live.clock import Clock, credible
 from stream_boost.core.live.history import NO_LABEL, History
 from stream_boost.core.live.keys import NOWHERE, key_table, place_of
 from stream_boost.core.live.ledger import COUNTS, HELD, SETTLED, Ledger, most_waiting
@@ -52,7 +53,9 @@ class StoredBooks(NamedTuple):
     schedule: Annotated[np.ndarray, Array(SCHEDULED, "scheduled")]
     rows: Blobs
     served: Blobs
-    early_labels: Annotated[np.ndarray, Array(SCHEDULED, "early")]  # with the id as the serial
+    early_ids: Annotated[np.ndarray, Array(np.int64, "early", any_value=True)]
+    early_times: Annotated[np.ndarray, Array(float, "early", any_value=True)]
+    early_labels: list[Any]
 
 
 class Books:
@@ -69,7 +72,7 @@ class Books:
         self.packer = Packer()
         self.rows: list[bytes] = []  # each event's own features
         self.served: list[bytes] = []  # and its probabilities by code, if a monitor wants them
-        self.early_labels: dict[int, tuple[int, float]] = {}  # by id, with their times
+        self.early_labels: OrderedDict[int, tuple[Any, float]] = OrderedDict()  # by id, with times
         n_kinds = len(options.entities)
         history, ledger = History.start(n_kinds), Ledger.start(n_kinds)
         self._begin(Clock.start(), history, ledger.widened(history.width), Arrivals.start())
@@ -127,25 +130,23 @@ class Books:
         return place
 
     def is_forgotten(self, then: float, time: float) -> bool:
-        now = time if time == time else self.live.clock.now[0]
-        return now - then > self.live.rules.max_wait
+        limit = self.options.max_wait
+        return limit is not None and credible(self.live.clock, time) - then > limit
 
-    def keep_early(self, id: int, code: int, time: float) -> None:
-        """Keep a label whose event may still come."""
+    def keep_early(self, id: int, label: Any, time: float) -> None:
+        """Keep a label whose event may still come. Until then it is no class, and has no code."""
         early = self.early_labels
         early.pop(id, None)
-        early[id] = code, time if time == time else self.live.clock.now.item()
-        if len(early) > most_waiting(limit := min(self.options.max_waiting, tuning.REMEMBERED_IDS)):
-            self.count("unmatched", len(early) - limit)
-            self.early_labels = dict(list(early.items())[-limit:])
+        early[id] = Labels([label]).classes[0], time if time == time else self.live.clock.now.item()
+        if len(early) > min(self.options.max_waiting, tuning.REMEMBERED_IDS):
+            self._drop_oldest_early()
 
-    def take_early(self, id: int, time: float) -> int:
-        """The code of the label that came before this event, if any did."""
-        code, then = self.early_labels.pop(id, (NO_LABEL, math.nan))
-        if self.is_forgotten(then, time):
-            self.count("unmatched")
-            return NO_LABEL
-        return code
+    def take_early(self, id: int, time: float) -> Any:
+        """The label that came before this event, if any did."""
+        early = self.early_labels
+        while early and self.is_forgotten(next(iter(early.values()))[1], time):
+            self._drop_oldest_early()
+        return early.pop(id, (None,))[0]
 
     def schedule(self, labels: np.ndarray) -> None:
         """Add `SCHEDULED` labels to those that are on their way."""
@@ -200,12 +201,13 @@ class Books:
         ledger.features[:], ledger.ids[:], ledger.entries["has_row"] = np.nan, 0, False
         nothing = Blobs.of([b""] * len(places))
         stored = stored._replace(ledger=ledger, rows=nothing, served=nothing, shapes=[])
-        return Books.restore(stored._replace(early_labels=coming[:0]), self.options, learns=False)
+        books = Books.restore(stored, self.options, learns=False)
+        books.early_labels.clear()
+        return books
 
     def record(self) -> StoredBooks:
         live, n_used = self.live, self.live.ledger.n_used
         n_entities = live.history.n_used.item()
-        early = [(time, 0, id, code) for id, (code, time) in self.early_labels.items()]
         return StoredBooks(
             self.labels.classes,
             self.numbers,
@@ -218,7 +220,9 @@ class Books:
             self._coming(),
             Blobs.of(self.rows[:n_used]),
             Blobs.of(self.served[:n_used]),
-            np.array(early, SCHEDULED),
+            np.array(list(self.early_labels), np.int64),
+            np.array([time for _, time in self.early_labels.values()], float),
+            [label for label, _ in self.early_labels.values()],
         )
 
     @staticmethod
@@ -230,8 +234,8 @@ class Books:
         books.numbers, books.packer = list(stored.numbers), Packer(stored.shapes)
         books.rows = stored.rows.restore(ledger.n_used)
         books.served = stored.served.restore(ledger.n_used)
-        early = stored.early_labels.tolist()
-        books.early_labels = {id: (code, time) for time, _, id, code in early}
+        early = zip(stored.early_labels, stored.early_times.tolist(), strict=True)
+        books.early_labels.update(zip(stored.early_ids.tolist(), early, strict=True))
 
         sizes = len(history.keys), len(ledger.entries)
         # Damage must not claim any amount of memory.
@@ -320,6 +324,10 @@ class Books:
     def take_events(self, events: Events, start: int, stop: int) -> int:
         return bind(steps.take_events, self.live, events)(start, stop)
 
+    def _drop_oldest_early(self) -> None:
+        self.early_labels.popitem(last=False)
+        self.count("unmatched")
+
     def _schedule(self, coming: np.ndarray) -> None:
         is_timed = coming["time"] > -math.inf
         order = np.lexsort((np.where(is_timed, coming["time"], coming["due"]), is_timed))
@@ -348,12 +356,11 @@ def _load_kernels(books: Books) -> None:
         spare = Books(books.options._replace(entities=[]), learns=False)
         spare.make_room()
         code = spare.code(0)
-        (
-            spare.take_one(0, 1),
-            spare.take_label(0, code, 0.0),
-            spare.catch_up(0.0, 0),
-            spare.find(1, 0.0),
-        )
+        spare.take_one(0, 1)
+        spare.take_label(0, code, 0.0)
+        spare.catch_up(0.0, 0)
+        spare.find(1)
+        credible(spare.live.clock, 0.0)
 
 
 def _check(stored: StoredBooks, n_kinds: int) -> None:
@@ -369,6 +376,6 @@ def _check(stored: StoredBooks, n_kinds: int) -> None:
     held = ledger.entries["label"][ledger.entries["state"] == HELD]
     for least, arrays in (
         (NO_LABEL, may_lack),
-        (0, [stored.schedule["label"], stored.early_labels["label"], held]),
+        (0, [stored.schedule["label"], held]),
     ):
         require(all(((least <= each) & (each < n_labels)).all() for each in arrays), "labels")

@@ -150,8 +150,9 @@ class Driver:
         if keys and len(books.numbers) < tuning.HISTORY_NUMBERS:
             new = [n for n in values.keys() - books.numbers if type(values[n]) is float]
             books.follow(sorted(new, key=name_order))
-        code = books.take_early(id, time) if books.early_labels else NO_LABEL
-        code = code if label is None else books.code(label)
+        code = NO_LABEL if label is None else books.code(label)
+        early = self.early_code(id, time) if books.early_labels else NO_LABEL
+        code = early if label is None else code
 
         one = books.one_event
         one.ids[0], one.times[0], one.labels[0], one.is_replayed[0] = id, time, code, is_replayed
@@ -195,18 +196,33 @@ class Driver:
 
     def label(self, id: Any, label: Any, time: float) -> str:
         books, key = self.books, digest(identifier(id))
-        code, place = books.code(label), books.find(key)
+        place = books.find(key, time)
         if place == NOWHERE:
-            if books.early_labels.get(key, (NO_LABEL,))[0] == code:
+            if books.early_labels.get(key, (None,))[0] == label:
                 return "repeated"
-            books.keep_early(key, code, time)
+            books.keep_early(key, label, time)
             return "unmatched"
         if books.live.ledger.entries["counted"][place] == UNKNOWN_LABEL:
             return "repeated"
+        code = books.code(label)  # first, since a new one rebinds the kernel
         outcome = books.take_label(place, code, time)
         if books.live.n_lessons[0]:
             self.learn_listed(raising_for=place)
         return OUTCOMES[outcome]
+
+    def early_code(self, id: int, time: float) -> int:
+        """Of the label that came before this event, if any did."""
+        if (label := self.books.take_early(id, time)) is None:
+            return NO_LABEL
+        try:
+            self.check_labels([label])
+        except (
+            ValueError,
+            TypeError,
+        ):  # it went bad while it waited, as "1" does once 1 is a class
+            self.books.count("unmatched")
+            return NO_LABEL
+        return self.books.code(label)
 
     def learn_listed(self, raising_for: int = NOWHERE) -> None:
         self.learn(self.books.take_lessons().tolist(), raising_for)

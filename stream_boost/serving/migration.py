@@ -36,10 +36,7 @@ def live_from_version_1(model: Any, step: Tree, monitor: Tree | None, **options:
             code = NO_LABEL if last_label is None else books.code(last_label)
             books.live.ledger.entries["last_label"][place] = code
     for id, time, label in join["labels"]:
-        try:
-            books.keep_early(digest(id), books.code(label), math.nan if time is None else time)
-        except ValueError:  # it went bad while it waited, as "1" does once 1 is a class
-            books.count("unmatched")
+        books.keep_early(digest(id), label, math.nan if time is None else time)
 
     ledger = books.live.ledger
     ledger.entries["serial"][: ledger.n_used] += step["scored"] - books.counts["scored"]

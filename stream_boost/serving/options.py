@@ -88,6 +88,8 @@ def _entities(names: Any, time: Hashable) -> list[Hashable]:
     distinct = sorted(names, key=str) if isinstance(names, set) else list(dict.fromkeys(names))
     if len(distinct) > MAX_KINDS:
         raise ValueError(f"{len(distinct)} entities are named, and the limit is {MAX_KINDS}")
+    if not isinstance(time, Hashable):
+        raise ValueError(f"time must be the name of a field; got {time!r}")
     if time is not None and time in distinct:
         raise ValueError(f"{time!r} cannot be both the time and an entity")
     return distinct

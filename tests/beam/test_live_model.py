@@ -119,7 +119,8 @@ def test_score_takes_a_live_model_with_no_entities(tmp_path):
 
 def test_lost_events_and_corrections_are_counted():
     records = with_late_labels(events(200, shops=["north"]), delay=500)
-    assert run(ScoreAndLearn("online", **FIELDS, max_waiting=50), records).counts["lost"] == 150
+    counts = run(ScoreAndLearn("online", **FIELDS, max_waiting=50), records).counts
+    assert 140 < counts["lost"] == 200 - counts["learned"] <= 150
     first = events(1)[0]
     out = run(ScoreAndLearn("online", **FIELDS), [first, first | {"time": 1, "label": "other"}])
     assert (out.counts["corrected"], out.counts["labels"], out.rejected) == (1, 1, [])

@@ -224,12 +224,13 @@ def test_the_monitor_sees_only_the_labels_that_came(cli):
     options = [*HISTORY, "--label-time", "chargeback", "--snapshots", "s.jsonl"]
     result, _ = backtest(cli, write("a.csv", rows), *options)
     assert result["labels"] == len(ROWS)
-    assert read_jsonl(Path("s.jsonl").read_text())[-1]["totals"]["labels"] == len(ROWS) // 2
+    came = sum(row["time"] + DAY <= rows[-1]["time"] for row in rows[1::2])
+    assert read_jsonl(Path("s.jsonl").read_text())[-1]["totals"]["labels"] == came
 
 
 def test_the_summary_says_what_kept_the_model_from_learning(cli):
     path = write("a.csv", payments(4000))
-    assert "learning was paused" in cli("evaluate", path, *HISTORY, "--label-time=chargeback").out
+    assert "learning is paused" in cli("evaluate", path, *HISTORY, "--label-time=chargeback").out
     assert "were lost" in cli("evaluate", path, *BACKTEST, "--max-waiting", 50).out
 
 
@@ -314,3 +315,10 @@ def test_a_missing_word_names_no_entity(cli):
         return table(Path("p.csv").read_text())
 
     assert predictions("NULL") == predictions(None)
+
+
+def test_positives_that_had_no_prediction_are_counted_beside_caught_and_missed(cli):
+    result, _ = backtest(cli, write("a.csv", ROWS), *BACKTEST)
+    assert result["unanswered_positives"] > 0
+    found = result["caught"] + result["missed"] + result["unanswered_positives"]
+    assert found == sum(row["fraud"] for row in ROWS)

@@ -55,6 +55,16 @@ def test_train_and_then_run_equals_evaluate(cli, trained):
     assert [r["probabilities"]["1"] for r in read_jsonl(served.out)] == fraud_scores(rows[1000:])
 
 
+@pytest.mark.parametrize("name", ["a.csv", "a.jsonl"])
+def test_a_label_that_comes_after_training_finds_its_row_by_id(cli, name):
+    path = write(name, [row | {"ref": at} for at, row in enumerate(FIRST)])
+    assert "--id" in cli("train", path, *BACKTEST, "--ignore", "ref", "-o", "a.sb").out
+    assert "--id" not in cli("train", path, *BACKTEST, "--id", "ref", "-o", "a.sb").out
+    live = load("a.sb")
+    assert "ref" not in live.features
+    assert live.label(len(FIRST) - 1, 1) == "accepted"
+
+
 def test_a_plain_model_can_go_on_as_a_live_one(cli):
     plain = ["--label", "fraud", "--ignore", "time", "--ignore", "chargeback"]
     cli("train", write("first.csv", FIRST), *plain, "-o", "a.sb")

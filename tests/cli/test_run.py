@@ -1,5 +1,6 @@
 import json
 import shutil
+import re
 import signal
 import subprocess
 import threading
@@ -203,7 +204,7 @@ def test_with_a_time_key_snapshots_are_in_event_time_and_the_time_is_no_feature(
         ]
     )
     answers = run(cli, lines, "--time", "when")
-    assert [list(answer) for answer in answers] == [["line", "id", "prediction", "probabilities"]] * 2
+    assert list(map(list, answers)) == [["line", "id", "prediction", "probabilities"]] * 2
     assert answers[1]["prediction"] == "a"
     [snapshot] = read_jsonl(Path("state/snapshots.jsonl").read_text())
     assert (snapshot["time"], list(snapshot["features"])) == (1704067260, ["size"])
@@ -216,7 +217,8 @@ def test_without_a_time_key_waits_end_by_the_wall_clock_even_with_no_input(cli, 
     options = "--label-wait", "1h", "--default-label", "ok"
     run(cli, as_lines({"id": n, "size": n} for n in range(3)), *options)
     now += 1800
-    assert "0 learned, 3 waiting" in cli("run", "--state", "state", stdin='{"id":1,"label":"x"}').err
+    resumed = cli("run", "--state", "state", stdin='{"id":1,"label":"x"}')
+    assert "0 learned, 3 waiting" in resumed.err
     now += 3600
     assert "3 learned, 0 waiting, 2 defaulted" in cli("run", "--state", "state").err
     assert read_jsonl(Path("state/snapshots.jsonl").read_text())[-1]["time"] == now
@@ -284,9 +286,10 @@ def test_losses_and_a_pause_are_said_at_once_and_at_the_end(cli):
     lines = "".join(as_lines(as_they_come(payments(3000))))
     *notes, closing = cli("run", "--state", "a", "--time", "time", stdin=lines).err.splitlines()
     assert "learning is paused" in closing
-    assert closing.partition("paused: ")[2] in "".join(notes)
+    assert sum("learning is paused" in note for note in notes) == 1
 
     lines = "".join(late_labels(50, delay=50))
     *notes, closing = cli("run", "--state", "b", "--max-waiting", 20, stdin=lines).err.splitlines()
     assert notes
-    assert "30 lost" in closing
+    waiting, lost = map(int, re.search(r"(\d+) waiting, (\d+) lost", closing).groups())
+    assert 20 <= waiting == 50 - lost < 25

@@ -5,7 +5,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from stream_boost.core import tuning
-from stream_boost.core.jit import inner
+from stream_boost.core.jit import inner, kernel
 from stream_boost.core.records import Array
 
 
@@ -29,16 +29,27 @@ class Clock(NamedTuple):
 
 
 @inner
-def longest_step(clock: Clock) -> float:
+def _longest_step(clock: Clock) -> float:
     """That is not a leap."""
     is_young = clock.n_times[0] < tuning.FIRST_GAPS
     return tuning.FIRST_LEAP if is_young else tuning.LEAP_IN_GAPS * clock.mean_gap[0]
 
 
 @inner
+def unless_leap(clock: Clock, time: float, otherwise: float) -> float:
+    return time if time - clock.now[0] <= _longest_step(clock) else otherwise
+
+
+@kernel
+def credible(clock: Clock, time: float) -> float:
+    """`time`; or the clock's own, if that is missing or a leap ahead."""
+    return unless_leap(clock, time, clock.now[0])
+
+
+@inner
 def tick(clock: Clock, time: float) -> bool:
     """Take an event's time. Return whether it may be too far ahead."""
-    now, n_gaps, leap = clock.now[0], clock.n_times[0], longest_step(clock)
+    now, n_gaps, leap = clock.now[0], clock.n_times[0], _longest_step(clock)
     clock.recent[n_gaps % len(clock.recent)], clock.n_times[0] = time, n_gaps + 1
     if now != now:
         clock.now[0] = time

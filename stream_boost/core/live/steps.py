@@ -13,7 +13,7 @@ import numpy as np
 from stream_boost.core import tuning
 from stream_boost.core.jit import inner, kernel, record
 from stream_boost.core.live.arrivals import NEVER, Arrivals, caught_up_to, must_wait
-from stream_boost.core.live.clock import Clock, longest_step, tick
+from stream_boost.core.live.clock import Clock, tick, unless_leap
 from stream_boost.core.live.history import (
     NO_LABEL,
     History,
@@ -95,10 +95,8 @@ def take_events(live: Live, events: Events, start: int, stop: int) -> int:
     """Return the first event for which there was no room, or `stop`."""
     ledger, history, tally = live.ledger, live.history, live.ledger.tally[0]
     for event in range(start, stop):
-        time = due_by = events.times[event]
-        if not time - live.clock.now[0] <= longest_step(live.clock):
-            due_by = events.sure_times[event]
-        _deliver(live, due_by, tally.scored)
+        time = events.times[event]
+        _deliver(live, unless_leap(live.clock, time, events.sure_times[event]), tally.scored)
         is_full = tally.n_used == len(ledger.entries) or tally.waiting > live.rules.most_waiting
         if is_full or history.n_used[0] + len(history.n_of_kind) > len(history.keys):
             return event
@@ -177,11 +175,11 @@ def _deliver(live: Live, time: float, serial: int) -> None:
                 break
             left[0] += 1
             place = _place_of(live.ledger, coming.serial)
-            now = live.clock.now[0]
+            came = coming.time if coming.time > -np.inf else time
+            now = unless_leap(live.clock, came, live.clock.now[0])
             if place == NOWHERE or now - live.ledger.entries[place].time > live.rules.max_wait:
                 live.ledger.tally[0].unmatched += 1
             else:
-                came = coming.time if coming.time > -np.inf else time
                 _take_label(live, place, coming.label, came)
 
 
