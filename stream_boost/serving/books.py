@@ -104,6 +104,14 @@ class Books:
             self._use({"labels": labels}, history=history, arrivals=arrivals)
         return code
 
+    def codes(self, labels: list[Any]) -> np.ndarray:
+        """With `NO_LABEL` for None."""
+        codes = {y: NO_LABEL if y is None else self.code(y) for y in dict.fromkeys(labels)}
+        return np.fromiter(map(codes.__getitem__, labels), np.int64, len(labels))
+
+    def labels_of(self, codes: np.ndarray) -> list[Any]:
+        return list(map([*self.labels.classes, None].__getitem__, codes.tolist()))
+
     def expect(self, default_label: Any, counts: dict[Any, int]) -> None:
         """Start with a default label, and with those that the model has learned already."""
         if default_label is not None:

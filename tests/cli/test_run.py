@@ -1,6 +1,6 @@
 import json
-import shutil
 import re
+import shutil
 import signal
 import subprocess
 import threading
