@@ -188,6 +188,16 @@ def test_labels_sorted_by_class_do_as_well_as_in_arrival_order(size, at_once):
 
 
 @pytest.mark.parametrize("at_once", [False, True])
+def test_sorted_labels_do_as_well_when_every_event_comes_twice(at_once):
+    events = [event for event in slope(2000) for _ in range(2)]
+    in_order, by_class = (
+        daily_accuracy(StreamBoostClassifier(), events, 1000, by_class, at_once)
+        for by_class in (False, True)
+    )
+    assert by_class > in_order - 0.02 > 0.9
+
+
+@pytest.mark.parametrize("at_once", [False, True])
 def test_true_runs_keep_their_order(at_once):
     events = [(x, row // 150 % 2) for row, (x, _) in enumerate(slope(1200))]
     model, never_holding = StreamBoostClassifier(), StreamBoostClassifier()

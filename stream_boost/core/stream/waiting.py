@@ -27,6 +27,7 @@ from stream_boost.core.stream.member import reindexed
 from stream_boost.core.stream.statistics import Statistics
 
 NOWHERE = -1  # as a place, and as when a prediction that has been claimed was made
+_REPEAT = -2  # in place of a place: the same row as the last label's, and kept only once
 
 _NUMBER_CELLS = 8  # of a sketch; categories have as many again
 _CELLS = 2 * _NUMBER_CELLS
@@ -251,7 +252,9 @@ def _claim_events(
                 place = newest
         elif newest >= 0:
             place = _match(waiting, scratch, seen, chunk.rows, event, now)
-        if place != NOWHERE:
+        if place == _REPEAT:
+            place, delay = chunk.places[event - 1] if event else NOWHERE, np.inf
+        elif place != NOWHERE:
             delay = float(now - waiting.scored_at[place])
             chunk.maturity[event] = 1 - delay / (now + 1e-9)
             copy_views(waiting.views[place], chunk.served[event])
@@ -282,7 +285,10 @@ def _match(
             return newest
         if not has_left_out:
             break
-    place = _find(waiting, scratch, _gap(waiting.last_sketch, sketch))
+    step = _gap(waiting.last_sketch, sketch)
+    place = _find(waiting, scratch, step)
+    if place == NOWHERE and step == 0 and counters[STREAK]:
+        return _REPEAT
     for cell in range(len(sketch)):
         waiting.last_sketch[cell] = sketch[cell]
     if place == NOWHERE:
