@@ -168,7 +168,7 @@ def _encoding(name: str) -> str:
 
 def _duration(text: str) -> timedelta:
     found = _DURATION.fullmatch(text.strip().lower())
-    if not found or found[2] not in _UNITS:
+    if not found or found[2] not in _UNITS or text.strip().endswith("M"):  # it may mean months
         raise argparse.ArgumentTypeError(
             f"must be a number and a unit, as in 30d, 12h, 15m, 45s or 2w; got {text!r}"
         )

@@ -16,7 +16,7 @@ from typing import IO, Any
 from stream_boost.cli import summary
 from stream_boost.cli.files.reader import open_events
 from stream_boost.cli.files.spellings import read_time
-from stream_boost.cli.hints import with_entity_hint
+from stream_boost.cli.hints import with_hints
 from stream_boost.cli.models import has_alerts, live_model, request_for
 from stream_boost.cli.outputs import check_outputs, json_lines
 from stream_boost.cli.predictions import PredictionWriter, Scored
@@ -70,13 +70,12 @@ def _evaluate(
         )
         if snapshots:
             monitor.on_snapshot = lambda snapshot: snapshots.write(json_lines([snapshot]))
-        labels, paused = LabelCheck(arguments.label, live), None
+        labels = LabelCheck(arguments.label, live)
         start = time.perf_counter()
         with with_progress(in_time_order(rows)) as read:
-            batches = labels.passing(with_entity_hint(read, request))
+            batches = labels.passing(with_hints(read, request))
             for batch in by_period(batches, PERIOD) if snapshots else batches:
                 decisions = replay(batch, live, delay)
-                paused = live.paused or paused
                 if live.default_label in labels.seen:
                     del cards[1:]
                 for card in cards:
@@ -103,7 +102,7 @@ def _evaluate(
     return figures | {
         "events_per_second": (card.rows_before + card.rows) / seconds,
         "alarms": [alarm for alarm in alarms if alarm["row"] > card.rows_before],
-        "paused": live.paused or paused,
+        "paused": live.paused,
         "counts": live.counts,
     }
 

@@ -38,25 +38,34 @@ def replay(
 
 
 class LabelCheck:
-    """Refuses a label column that is empty, or that lacks the positive class."""
+    """Refuses a label column that is empty, or that lacks the positive class or the default."""
 
     def __init__(self, column: str, live: LiveModel) -> None:
         self.seen: dict[Any, None] = {}
         self._column, self._live = column, live
 
     def passing(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        live, has_gaps = self._live, False
+        known = live.classes
         for batch in batches:
             for label in dict.fromkeys(batch.labels):
+                has_gaps |= label is None
                 if label is not None and label not in self.seen:
                     check_class_count(len(self.seen), label)  # even if it never reaches the model
                     self.seen[label] = None
             yield batch
         if not self.seen:
             raise ValueError(f"no row has a label in column {self._column!r}")
-        live = self._live
-        if live.positive not in (None, live.default_label, *self.seen, *live.classes):
-            labels = listed([str(label) for label in self.seen])
-            raise ValueError(f"--positive {live.positive} is not among the labels: {labels}")
+        labels, default = [str(label) for label in self.seen], live.default_label
+        if live.positive not in (None, default, *self.seen, *known):
+            raise ValueError(
+                f"--positive {live.positive} is not among the labels: {listed(labels)}"
+            )
+        # A file may leave the default's cells empty, or hold only the other class.
+        is_misspelled = str(default).casefold() in map(str.casefold, labels)
+        is_absent = default not in (None, *self.seen, *known)
+        if is_absent and (is_misspelled or (len(labels) > 1 and not has_gaps)):
+            raise ValueError(f"--default-label {default} is not among the labels: {listed(labels)}")
 
 
 def by_period(batches: Iterable[Batch], period: int) -> Iterator[Batch]:

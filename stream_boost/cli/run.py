@@ -19,6 +19,7 @@ from stream_boost.cli.outputs import check_outputs, json_lines, prediction
 from stream_boost.cli.state_folder import StateFolder, append
 from stream_boost.estimators.saving import loads
 from stream_boost.serving.dispatch import dispatch
+from stream_boost.serving.join import DuplicateError
 from stream_boost.serving.live import LiveModel
 
 log = logging.getLogger("stream_boost")
@@ -142,7 +143,11 @@ class _Service:
         if not (is_late_label or values):
             raise ValueError(f"no features, nor both {key!r} and {self._arguments.label!r}")
         t = now if self._on_wall_clock else x.get(live.time)
-        decision = dispatch(live, None if is_late_label else x, label, id, t)
+        try:
+            decision = dispatch(live, None if is_late_label else x, label, id, t)
+        except DuplicateError as error:
+            hint = f", and this line has no {self._arguments.label!r} (--label)"
+            raise DuplicateError(f"{error}{hint if label is None else ''}") from None
         if decision is None:
             return None
         alert = decision.alert if self._has_alerts else None

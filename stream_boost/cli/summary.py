@@ -49,6 +49,13 @@ def evaluation(result: Mapping[str, Any], asked_for_positive: bool) -> str:
 def learning_notes(paused: str | None, counts: Mapping[str, int]) -> list[str]:
     """Return a line for each thing that kept the model from learning."""
     notes = [printable(paused)] if paused else []
+    if counts["waiting"] and not (counts["learned"] or paused):
+        notes.append("nothing was learned: the file ends before the first delay or wait does")
+    if counts["corrected"]:
+        notes.append(
+            f"{counts['corrected']:,} labels came after their event had been learned with another; "
+            "if they are just late, raise --label-wait"
+        )
     if counts["lost"]:
         notes.append(f"{counts['lost']:,} events were lost unlearned; raise --max-waiting")
     if counts["expired"]:

@@ -5,7 +5,7 @@ from argparse import Namespace
 from stream_boost.cli import summary
 from stream_boost.cli.files.reader import open_events
 from stream_boost.cli.files.request import Batch
-from stream_boost.cli.hints import with_entity_hint
+from stream_boost.cli.hints import with_hints
 from stream_boost.cli.models import (
     around,
     asks_for_live_model,
@@ -35,7 +35,7 @@ def main(arguments: Namespace) -> None:
             live = around(new_model(arguments, rows.nominal), arguments)
         before, labels = live.model.n_events, LabelCheck(arguments.label, live)
         with with_progress(in_time_order(rows)) as read:
-            batches = labels.passing(with_entity_hint(read, request))
+            batches = labels.passing(with_hints(read, request))
             if not request.time:
                 batches = in_learning_order(batches, arguments.seed or 0)
             for batch in batches:

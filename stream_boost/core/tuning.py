@@ -178,6 +178,7 @@ ALONE_LABELS = 8  # of one class in a row, before they can count as coming alone
 ALONE_CHANCE = 1e-9  # they do if the class's share makes so many this unlikely,
 ALONE_EVENTS = 1000  # or, with no other class known, if they are spread over so many events
 ALONE_NOTICE = 100  # events that pass before anyone is told: a sorted batch of labels ends sooner
+SPARSE_LABELS = 20  # events a label; with more, a lone class gives no prediction even before that
 SOONER_RATIO = 1.5  # a class's labels come much sooner if another's take this many times as long,
 SOONER_EVENTS = 100  # and this many events longer,
 SOONER_EVIDENCE = 5.0  # by so many standard errors

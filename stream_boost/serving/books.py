@@ -98,7 +98,8 @@ class Books:
         if code is None:
             labels, history = self.labels.copy(), self.live.history
             code = labels.add(label)
-            if self.options.entities and code < tuning.HISTORY_CLASSES:
+            has_room = len(history.tracked) < tuning.HISTORY_CLASSES
+            if self.options.entities and has_room and label != self.options.default_label:
                 history = history.with_class()
             arrivals = self.live.arrivals.with_classes(code + 1)
             self._use({"labels": labels}, history=history, arrivals=arrivals)
@@ -116,7 +117,7 @@ class Books:
         """Start with a default label, and with those that the model has learned already."""
         if default_label is not None:
             code = self.code(default_label)
-            self.live.history.tracked[:1] = code
+            self.live.history.base[0] = code
             self._use(rules=self._rules())
         for label, count in counts.items():
             code = self.code(label)

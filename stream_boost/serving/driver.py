@@ -190,7 +190,7 @@ class Driver:
             )
         if after and not is_prompt:
             self.learn(after)
-        if one.is_paused[0]:
+        if one.may_lack_a_class[0]:
             self.announce_pause(1)
         return decision
 
@@ -277,7 +277,7 @@ class Driver:
         is_sure = not probabilities or (
             max(probabilities.values()) >= 1 and _is_one_class(probabilities)
         )
-        if is_sure and one.is_paused[0]:
+        if is_sure and one.may_lack_a_class[0]:
             probabilities = {}
         label = max(probabilities, key=probabilities.__getitem__, default=None)
         if not options.has_alerts:

@@ -61,9 +61,7 @@ class HistoryNames:
                 if number is not None:
                     first = block + kind * layout.N_BY_NUMBER
                     names.update(enumerate(_number_names(entity, number), first))
-            for code, block in zip(
-                self.tracked[1:], history.class_blocks.tolist()[1:], strict=True
-            ):
+            for code, block in zip(self.tracked, history.class_blocks.tolist(), strict=True):
                 if code != NO_LABEL:
                     first = block + kind * layout.N_BY_CLASS
                     names.update(enumerate(_class_names(entity, labels[code]), first))

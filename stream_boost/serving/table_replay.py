@@ -117,7 +117,7 @@ class TableReplay:
             table = model.predict_learn_many(scored, labels, t=_model_times(lessons["time"]))
         else:
             table, taught = self._replay(scored, lessons, labels, after)
-        table[events.is_paused[rows] & (np.count_nonzero(table, axis=1) < 2)] = 0
+        table[events.may_lack_a_class[rows] & (np.count_nonzero(table, axis=1) < 2)] = 0
 
         if monitor := self._driver.monitor:
             classes = self._driver.classes

@@ -322,3 +322,41 @@ def test_positives_that_had_no_prediction_are_counted_beside_caught_and_missed(c
     assert result["unanswered_positives"] > 0
     found = result["caught"] + result["missed"] + result["unanswered_positives"]
     assert found == sum(row["fraud"] for row in ROWS)
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.jsonl"])
+def test_a_date_and_clock_run_together_are_read_and_a_bare_date_is_refused(cli, name):
+    def spelled(pattern):
+        stamps = [dt.datetime.fromtimestamp(row["time"], dt.UTC) for row in ROWS]
+        rows = [r | {"time": int(t.strftime(pattern))} for r, t in zip(ROWS, stamps, strict=True)]
+        return write(name, rows)
+
+    expected = backtest(cli, write(name, ROWS), *HISTORY, *DELAYED)
+    for pattern in ("%Y%m%d%H%M", "%Y%m%d%H%M%S"):
+        assert backtest(cli, spelled(pattern), *HISTORY, *DELAYED) == expected
+    refused = cli("evaluate", spelled("%Y%m%d"), *HISTORY, *DELAYED, status=1)
+    assert "20240115 in column 'time' may be a date" in refused.err
+
+
+def test_a_column_that_only_one_class_fills_is_pointed_out(cli):
+    path = write("a.csv", ROWS)
+    assert "'chargeback' is filled in just where" in cli("evaluate", path, *HISTORY).err
+    assert "gives the label away" not in cli("train", path, *BACKTEST, "-o", "a.sb").err
+    again = cli("train", path, "--label", "fraud", "--from", "a.sb", "-o", "b.sb")
+    assert "gives the label away" in again.err
+
+
+@pytest.mark.parametrize("default", ["OK", "0"])
+def test_a_default_that_is_none_of_the_labels_is_refused(cli, default):
+    path = write("a.csv", [row | {"fraud": "fraud" if row["fraud"] else "ok"} for row in ROWS])
+    refused = cli("evaluate", path, *BACKTEST, "--default-label", default, status=1)
+    assert f"--default-label {default} is not among the labels" in refused.err
+
+
+@pytest.mark.parametrize(
+    ("wait", "words"), [("1h", "raise --label-wait"), ("90d", "nothing was learned")]
+)
+def test_the_summary_says_if_the_wait_does_not_suit_the_file(cli, wait, words):
+    path = write("a.csv", ROWS)
+    assert words in cli("evaluate", path, *BACKTEST, "--label-wait", wait).out
+    assert words not in cli("evaluate", path, *BACKTEST).out

@@ -167,3 +167,28 @@ def test_events_that_never_get_a_label_do_not_crowd_out_those_that_do():
     play(live := recording(max_waiting=500), calls(rows))
     assert len(live.model.learned) > 0.95 * 2475
     assert accounted(live) == 10_000
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_end_of_a_pause_releases_no_label_ahead_of_the_slower_class(seed):
+    rng, live = random.Random(seed), recording()
+    labels = [int(rng.random() < 0.3) for _ in range(4300)]
+    play(live, calls(numbered(labels, lambda _, y: 700 if y else 4000)))
+    first_slow = [label for _, label in live.model.lessons].index(0)
+    assert 0 < max(n for n, _ in live.model.lessons[first_slow:]) < 400
+
+
+def test_rare_labels_of_one_class_never_make_it_the_prediction():
+    rows = numbered(coins(1500, 0.02), lambda n, label: 50 if label and n > 30 else None)
+    assert {decision.label for decision in play(quick(), calls(rows))} == {None}
+
+
+def test_a_rare_class_that_comes_first_has_its_own_history():
+    live = recording(entities=["customer"])
+    for n in range(10):
+        live.score({"customer": "ann"}, id=n, t=n)
+    live.label(5, "fraud")
+    live.label(0, "ok")
+    live.score({"customer": "ann"}, t=10)
+    assert live.model.scored[-1]["time since customer's last label fraud"] == 5
+    assert "time since customer's last label ok" not in live.model.scored[-1]

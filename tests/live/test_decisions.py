@@ -110,3 +110,12 @@ def test_only_alerts_have_reasons_and_the_strongest_come_first():
     named = {reason.feature for decision in decisions for reason in decision.reasons}
     assert "amount" in named
     assert any("shop's" in name for name in named)
+
+
+@pytest.mark.parametrize("tick", [3600, DAY])
+def test_a_budget_is_spent_when_times_are_only_hours_or_dates(tick):
+    rng, live = np.random.default_rng(3), recording(positive=1, alerts_per_day=30)
+    times = busy_by_day(rng, [1] * 7, 14, 600) // tick * tick
+    alerts = alerts_of(live, rng.random(len(times)), times)
+    by_day = np.bincount(((times - times[0]) // DAY).astype(int), alerts)[2:-1]
+    assert np.mean(abs(by_day - 30) <= 6) >= 0.9

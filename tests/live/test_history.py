@@ -66,7 +66,7 @@ def of_labels(entity, labelled, now, classes):
         features[f"time since {entity}'s run began"] = now.t - run[-1].t
     if len(classes) > 2:
         features[f"{entity}'s last label"] = last
-    for label in classes[1 : tuning.HISTORY_CLASSES]:
+    for label in classes[1 : 1 + tuning.HISTORY_CLASSES]:
         matches = [row.label == label for row in reversed(labelled)]
         for n in tuning.LABEL_HALF_LIVES:
             weights = [0.5 ** (age / n) for age in range(len(matches))]

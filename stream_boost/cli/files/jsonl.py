@@ -7,7 +7,7 @@ from typing import Any
 
 from stream_boost.cli.files.columns import Columns, SpellingError
 from stream_boost.cli.files.request import BATCH_ROWS, Batch, LineError, Request, Rows
-from stream_boost.cli.files.spellings import MISSING_WORDS, ticks_per_second
+from stream_boost.cli.files.spellings import MISSING_WORDS, in_seconds
 from stream_boost.cli.files.text import Text
 
 _MAX_REMEMBERED = 50_000  # keys or categories; events may bring new ones for ever
@@ -51,8 +51,7 @@ class ObjectReader:
         for name in self._request.times:
             for event in batch.events:
                 if type(time := event.get(name)) in (int, float):
-                    ticks = ticks_per_second(time)
-                    event[name] = time if ticks == 1 else float(time) / ticks
+                    event[name] = in_seconds(time)
         return batch
 
     def _add(self, record: dict[str, Any], batch: Batch) -> None:

@@ -3,15 +3,21 @@
 import numpy as np
 
 from stream_boost.cli.files.request import Batch, LineError, Request
+from stream_boost.cli.files.spellings import compact_date
 from stream_boost.encoding.frames import read_frame
 from stream_boost.encoding.tables import read_column
 
 
-def set_apart(batch: Batch, request: Request) -> Batch:
+def set_apart(batch: Batch, request: Request, is_first: bool) -> Batch:
     """Move the request's measures out of the events, and refuse a row whose times are unsound."""
     if request.time:
         batch.times = _take_times(batch, request.time)
         _refuse(batch, np.isnan(batch.times), f"the time in column {request.time!r} is missing")
+        if is_first and all(map(compact_date, batch.times)):
+            raise ValueError(
+                f"{batch.times[0]:.0f} in column {request.time!r} may be a date or seconds; "
+                "write dates with separators, as in 2024-01-31"
+            )
     if request.label_time and batch.times is not None:
         batch.label_times = _take_times(batch, request.label_time)
         problem = f"the label's time in column {request.label_time!r} is before the event's"

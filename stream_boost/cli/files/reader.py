@@ -37,7 +37,9 @@ def open_events(path: str, request: Request) -> Iterator[Rows]:
         file = sys.stdin.buffer if path == "-" else stack.enter_context(Path(path).open("rb"))
         try:
             rows = _read(file, path.lower().removesuffix(".gz"), request, stack)
-            rows.batches = (set_apart(batch, request) for batch in rows.batches)
+            rows.batches = (
+                set_apart(batch, request, not at) for at, batch in enumerate(rows.batches)
+            )
             rows.fraction_read = lambda: _fraction_read(file)
             try:
                 yield rows

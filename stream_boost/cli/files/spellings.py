@@ -4,7 +4,6 @@ import contextlib
 import datetime as dt
 import math
 import re
-from typing import Any
 
 from stream_boost.encoding.values import interpret
 
@@ -59,9 +58,10 @@ _DATE = re.compile(
     re.I,
 )
 _CLOCK = re.compile(r"(\d\d?)([\d:.]+) ?([ap]m)? ?(?:Z|UTC|GMT)?([+-][\d:]+)?", re.I)
+_COMPACT = re.compile(r"(19[7-9]\d|20\d\d)(\d\d)(\d\d)(?:(\d\d)(\d\d)(\d\d)?)?")
 _LONGEST = 64  # characters, of any number or date
 _CENTURY_PIVOT = 69  # as in POSIX: 68 is 2068, and 69 is 1969
-_RECENT = (6e8, 4e9)  # seconds since 1970: from 1989 to 2096
+RECENT = (6e8, 4e9)  # seconds since 1970: from 1989 to 2096
 
 
 def readings(text: str) -> Readings | None:
@@ -100,21 +100,31 @@ def read_time(option: str, text: str, dates: str | None) -> float:
         raise ValueError(f"{option} {text} is ambiguous; write it as 2024-01-31, or pass --dates")
     if not times:
         raise ValueError(f"{option} must be a time, as in 2024-01-31T12:00; got {text!r}")
-    time = times.pop()
-    return time / ticks_per_second(time)
+    return in_seconds(times.pop())
 
 
-def ticks_per_second(time: Any) -> Any:
-    """Return 1, unless the number is a recent time in milli-, micro- or nanoseconds since 1970.
+def in_seconds(time: float) -> float:
+    """Read a number in a column of times: seconds, finer ticks, or a date and clock run together.
 
-    It takes an array too.
-
-    >>> ticks_per_second(1_700_000_000), ticks_per_second(1_700_000_000_000)
-    (1, 1000)
+    >>> in_seconds(1_700_000_000), in_seconds(1_700_000_000_000), in_seconds(20231114221320)
+    (1700000000, 1700000000.0, 1700000000.0)
     """
-    least, most = _RECENT
-    finer = (10**3, 10**6, 10**9)
-    return 1 + sum((n - 1) * ((least * n <= time) & (time < most * n)) for n in finer)
+    least, most = RECENT
+    if not time >= most:
+        return time
+    for ticks in (10**3, 10**6, 10**9):
+        if least * ticks <= time < most * ticks:
+            return time / ticks
+    return compact_date(time) or time
+
+
+def compact_date(number: float) -> float | None:
+    """Return the seconds of a number such as 20240131 or 202401310930, if it is a date."""
+    if 1e7 < number < 1e14 and number % 1 == 0 and (parts := _COMPACT.fullmatch(str(int(number)))):
+        with contextlib.suppress(ValueError):
+            year, month, day, hour, minute, second = map(int, parts.groups(0))
+            return dt.datetime(year, month, day, hour, minute, second, tzinfo=dt.UTC).timestamp()
+    return None
 
 
 def _number_readings(text: str) -> Readings:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from stream_boost.cli.files.columns import Columns, SpellingError, Value
 from stream_boost.cli.files.request import Batch, LineError, Request
-from stream_boost.cli.files.spellings import MISSING_WORDS, ticks_per_second
+from stream_boost.cli.files.spellings import MISSING_WORDS, RECENT, in_seconds
 
 MAX_COLUMNS = 20_000
 
@@ -63,7 +63,7 @@ class TableReader:
             row = spelled[error.name].to_pylist().index(error.text)
             raise LineError(lines[row], error) from None
         events.update({n: _array(values[n]).take(c.indices) for n, c in spelled.items()})
-        events.update({name: _in_seconds(events[name]) for name in request.times})
+        events.update({name: _read_times(events[name]) for name in request.times})
 
         labels = self._read_labels(cells[request.label]) if request.label else [None] * len(lines)
         kept = {name: cells[name].to_pylist() for name in request.keep}
@@ -96,11 +96,13 @@ class TableReader:
         return numbers if not dotted or self._columns.has_decimal_points(name) else None
 
 
-def _in_seconds(times: pa.Array) -> pa.Array:
+def _read_times(times: pa.Array) -> pa.Array:
     if not (pa.types.is_integer(times.type) or pa.types.is_floating(times.type)):
         return times
     numbers = times.to_numpy(zero_copy_only=False).astype(float)
-    return pa.array(numbers / ticks_per_second(numbers))
+    is_large = numbers >= RECENT[1]
+    numbers[is_large] = list(map(in_seconds, numbers[is_large].tolist()))
+    return pa.array(numbers)
 
 
 def _may_have_point(texts: pa.Array) -> bool:

@@ -23,6 +23,7 @@ BY_CLASS = record(
     squares=np.float64,
     last_heard=np.int64,
     is_sooner=np.bool_,
+    was_awaited=np.bool_,  # it ended a pause, and has had few labels since
 )
 OVERALL = record(
     last_heard=np.int64,
@@ -77,6 +78,10 @@ def must_wait(arrivals: Arrivals, label: int, serial: int, delay: int, now: int)
     faded = overall.longest_delay * (1 - 1 / tuning.CLASS_MEMORY)
     overall.longest_delay = faded if faded > delay else delay
 
+    if label != overall.run_label and is_paused(arrivals, now):
+        # At once, or the next label of the other class would release all that are held.
+        own.was_awaited = True
+        _review(arrivals, now)
     _extend_run(arrivals, label, serial)
     if not _is_alone(arrivals, label):
         overall.alone_since = NEVER
@@ -84,6 +89,20 @@ def must_wait(arrivals: Arrivals, label: int, serial: int, delay: int, now: int)
         overall.alone_since = now
     is_sooner = own.is_sooner and delay < tuning.CATCH_UP * overall.slowest_delay
     return overall.alone_since != NEVER or is_sooner
+
+
+@inner
+def is_paused(arrivals: Arrivals, now: int) -> Any:
+    since = arrivals.overall[0].alone_since
+    return since != NEVER and now - since >= tuning.ALONE_NOTICE
+
+
+@inner
+def may_lack_a_class(arrivals: Arrivals, now: int) -> Any:
+    """If so, a model that knows only one class should not vouch for it."""
+    overall = arrivals.overall[0]
+    is_sparse = overall.n_newer and overall.newer_to >= tuning.SPARSE_LABELS * overall.n_newer
+    return is_sparse or is_paused(arrivals, now)
 
 
 @inner
@@ -146,7 +165,9 @@ def _review(arrivals: Arrivals, now: int) -> None:
             own.delays * kept,
             own.squares * kept,
         )
-        mean = own.delays / own.weight if own.weight >= tuning.ALONE_LABELS / 2 else 0.0
+        is_known = own.weight >= tuning.ALONE_LABELS / 2
+        own.was_awaited = own.was_awaited and not is_known and own.weight > 0
+        mean = own.delays / own.weight if is_known or own.was_awaited else 0.0
         if mean > longest and now - own.last_heard < mean:
             slowest, longest = label, mean
     for label in range(len(by_class)):

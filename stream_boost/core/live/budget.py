@@ -87,6 +87,8 @@ def _alert_rate(budget: Budget, per_day: float, now: float) -> float:
     hour, gone = _hour_of_day(pace), (now - pace.hour if now > pace.hour else 0.0)
     daily, from_next = _expected(budget, 0, now) + 1, _expected(budget, hour + 1, now)
     this_hour = _expected(budget, hour, now) - from_next
+    if not gone:  # times may be only dates or whole hours, and then the events tell
+        gone = pace.in_hour / this_hour if pace.in_hour < this_hour else 1.0
     # A day that has been busier than usual so far, such as a Monday, is likely to stay so.
     busyness = (pace.in_day + daily / 20) / (pace.expected_in_day + gone * this_hour + daily / 20)
     usual_rate = per_day / (daily * busyness)

@@ -54,7 +54,9 @@ class History(NamedTuple):
     by_class: Annotated[np.ndarray, Array(float, "room", "tracked", N_BY_CLASS, any_value=True)]
     n_used: Annotated[np.ndarray, Array(np.int64, 1)]
     n_of_kind: Annotated[np.ndarray, Array(np.int64, "kinds")]  # ever seen
-    # Classes get their places as their labels come. The first is the one that runs count against.
+    # The usual class, if that is known. It has what the others leave, and runs count against it.
+    base: Annotated[np.ndarray, Array(np.int64, 1, low=NO_LABEL)]
+    # The other classes get their places as their labels come.
     tracked: Annotated[np.ndarray, Array(np.int64, "tracked", low=NO_LABEL)]
     # Where the blocks start in a row of features, after those of the kinds.
     number_blocks: Annotated[np.ndarray, Array(np.int64, "numbers")]
@@ -65,7 +67,7 @@ class History(NamedTuple):
         keys, tracked, numbers, classes = np.zeros((4, 0), np.int64)
         arrays = np.zeros(0, ENTITY), np.zeros((0, 0, 4)), np.zeros((0, 0, N_BY_CLASS))
         counts = np.zeros(1, np.int64), np.zeros(n_kinds, np.int64)
-        return History(keys, *arrays, *counts, tracked, numbers, classes)
+        return History(keys, *arrays, *counts, np.full(1, NO_LABEL), tracked, numbers, classes)
 
     @property
     def width(self) -> int:
@@ -156,7 +158,7 @@ def add_event(
     for number in range(len(numbers)):
         block = features[history.number_blocks[number] + kind * N_BY_NUMBER :]
         _add_number(history.means[row, number], numbers[number], block)
-    if entity.n_labels > 0 and len(history.tracked):
+    if entity.n_labels > 0:
         _describe_labels(history, row, kind, time, features)
 
 
@@ -214,11 +216,11 @@ def _describe_labels(
         history.tracked,
     )
     run = entity.run if entity.run < tuning.MOST_COUNTED else tuning.MOST_COUNTED
-    own[RUN] = -run if entity.last_label == tracked[0] else run
-    own[SINCE_RUN] = time - entity.run_began if entity.last_label != tracked[0] else np.nan
-    if len(tracked) > 2 and tracked[2] != NO_LABEL:  # of two classes, the run's sign tells
+    own[RUN] = -run if entity.last_label == history.base[0] else run
+    own[SINCE_RUN] = time - entity.run_began if entity.last_label != history.base[0] else np.nan
+    if len(tracked) > 1 and tracked[1] != NO_LABEL:  # otherwise the run's sign tells
         own[LAST_LABEL] = entity.last_label
-    for place in range(1, len(tracked)):  # the first class has what the others leave
+    for place in range(len(tracked)):
         if tracked[place] == NO_LABEL:
             break
         block = features[history.class_blocks[place] + kind * N_BY_CLASS :]
@@ -229,8 +231,17 @@ def _describe_labels(
 
 
 @inner
-def track(history: History, label: int) -> None:
-    """Give a class the next place, if it has none and there is one."""
+def track(history: History, label: int, serial: int) -> None:
+    """Give a class the next place, if it has none and there is one.
+
+    The base is the first event's class, and not the first label's: a rare class may come sooner.
+    """
+    if history.base[0] == NO_LABEL and serial == 0:
+        history.base[0] = label
+        for tracked in history.tracked:
+            history.base[0] = NO_LABEL if tracked == label else history.base[0]
+    if label == history.base[0]:
+        return
     for place in range(len(history.tracked)):
         if history.tracked[place] == label or history.tracked[place] == NO_LABEL:
             history.tracked[place] = label
@@ -259,7 +270,7 @@ def add_label(
     if is_new:
         ordinal = entity.n_labels = entity.n_labels + 1
     n_later = entity.n_labels - ordinal
-    for place in range(1, len(history.tracked)):
+    for place in range(len(history.tracked)):
         counts, tracked = history.by_class[row, place], history.tracked[place]
         change = int(tracked == label) - int(tracked == earlier and not is_new)
         for rate in range(N_RATES):

@@ -12,7 +12,7 @@ import numpy as np
 
 from stream_boost.core import tuning
 from stream_boost.core.jit import inner, kernel, record
-from stream_boost.core.live.arrivals import NEVER, Arrivals, caught_up_to, must_wait
+from stream_boost.core.live.arrivals import Arrivals, caught_up_to, may_lack_a_class, must_wait
 from stream_boost.core.live.clock import Clock, tick, unless_leap
 from stream_boost.core.live.history import (
     NO_LABEL,
@@ -72,7 +72,7 @@ class Events(NamedTuple):
     sure_times: np.ndarray  # that the rows around each bear out; NaN where nothing does
     clocks: np.ndarray  # the time as it was believed to be
     has_few: np.ndarray  # (events, kinds): whether the kind had few entities so far
-    is_paused: np.ndarray
+    may_lack_a_class: np.ndarray
 
     @staticmethod
     def empty(n_events: int, n_kinds: int, n_numbers: int) -> "Events":
@@ -104,8 +104,7 @@ def take_events(live: Live, events: Events, start: int, stop: int) -> int:
         events.clocks[event] = live.clock.now[0]
         _settle_doubts(live)
         _end_waits(live)
-        since = live.arrivals.overall[0].alone_since
-        events.is_paused[event] = since != NEVER and tally.scored - since >= tuning.ALONE_NOTICE
+        events.may_lack_a_class[event] = may_lack_a_class(live.arrivals, tally.scored)
         place = _enter(live, events, event, is_doubtful)
         if events.labels[event] != NO_LABEL:
             _take_label(live, place, events.labels[event], time)
@@ -222,7 +221,7 @@ def _count_in_history(live: Live, place: int, label: int) -> None:
     ledger, entry, now = live.ledger, live.ledger.entries[place], live.clock.now[0]
     if label == entry.counted:
         return
-    track(live.history, label)
+    track(live.history, label, entry.serial)
     for kind in range(ledger.entity_keys.shape[1]):
         ledger.ordinals[place, kind] = add_label(
             live.history,

@@ -250,7 +250,7 @@ def _claim_events(
             counters[UNKEPT] = 0
             if task & ANSWERS_LAST and newest >= 0 and waiting.scored_at[newest] == now:
                 place = newest
-        elif newest >= 0:
+        elif newest >= 0 or counters[STREAK]:
             place = _match(waiting, scratch, seen, chunk.rows, event, now)
         if place == _REPEAT:
             place, delay = chunk.places[event - 1] if event else NOWHERE, np.inf
@@ -278,7 +278,7 @@ def _match(
 ) -> int:
     """The place of the prediction for the event at hand, if one can be believed."""
     counters, sketch, newest = waiting.counters, scratch.sketch, waiting.counters[_USED] - 1
-    for is_fresh in (waiting.scored_at[newest] == now, False):
+    for is_fresh in (newest >= 0 and waiting.scored_at[newest] == now, False):
         # If the newest is this event's, it was drawn before the event's new names were known.
         has_left_out = _draw_sketch(rows, row, seen, is_fresh, sketch)
         if is_fresh and _fits(waiting, newest, sketch, 0.0):
@@ -286,13 +286,13 @@ def _match(
         if not has_left_out:
             break
     step = _gap(waiting.last_sketch, sketch)
-    place = _find(waiting, scratch, step)
-    if place == NOWHERE and step == 0 and counters[STREAK]:
-        return _REPEAT
     for cell in range(len(sketch)):
         waiting.last_sketch[cell] = sketch[cell]
+    place = _find(waiting, scratch, step) if newest >= 0 else NOWHERE
+    if place == NOWHERE and step == 0 and counters[STREAK]:
+        return _REPEAT
     if place == NOWHERE:
-        counters[_DOUBT] += 1
+        counters[_DOUBT] += newest >= 0
         counters[_EXPECTED] += 0 < counters[_EXPECTED] < newest
         return NOWHERE
     for cell in range(len(sketch)):
