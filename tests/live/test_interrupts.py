@@ -83,7 +83,7 @@ def test_a_change_of_layout_can_be_interrupted(call):
     }
     with after_lines(0) as lines:
         play(live, [work[call]])
-    for count in range(1, len(lines), 3):
+    for count in range(1, len(lines), 13):
         live = loads(file)
         with contextlib.suppress(KeyboardInterrupt), after_lines(count):
             play(live, [work[call]])

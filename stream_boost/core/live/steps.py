@@ -300,12 +300,22 @@ def _offer(live: Live, place: int) -> None:
         entry.state, tally.n_held = HELD, tally.n_held + 1
         return
     newest = caught_up_to(live.arrivals, entry.serial, tally.scored)
+    if tally.n_held and _follows_labelled(entries, place):  # as in a backlog that comes at once
+        newest = entry.serial
     while tally.n_held and tally.released < place and entries[tally.released].serial <= newest:
         if entries[tally.released].state == HELD:
             tally.n_held -= 1
             _teach(live, tally.released, False)
         tally.released += 1
     _teach(live, place, False)
+
+
+@inner
+def _follows_labelled(entries: np.ndarray, place: int) -> bool:
+    for earlier in range(place - tuning.ALONE_LABELS, place):
+        if earlier < 0 or entries[earlier].state == WAITING:
+            return False
+    return True
 
 
 @inner
