@@ -104,7 +104,8 @@ def _own_names(entity: Hashable) -> list[str]:
 
 def _number_names(entity: Hashable, number: Hashable) -> list[str]:
     recent = f"{entity}'s last {tuning.RECENT_VALUES} of {number}"
-    return [f"{number} / {entity}'s mean", f"{recent} / its mean"]
+    spread = f"{entity}'s recent spread of {number}"
+    return [f"{number} / {entity}'s mean", f"{recent} / its mean", spread]
 
 
 def _class_names(entity: Hashable, label: Any) -> list[str]:

@@ -36,6 +36,15 @@ def faded_mean(values, memory):
     return mean
 
 
+def spread(values):
+    total, kept = 0.0, 1 - 1 / tuning.SPREAD_VALUES
+    for age, at in enumerate(range(len(values) - 1, 0, -1)):
+        mean = faded_mean(values[:at], tuning.USUAL_VALUES)
+        size = faded_mean(list(map(abs, values[:at])), tuning.USUAL_VALUES)
+        total += (1 - kept) * kept**age * min(abs(values[at] - mean) / size, tuning.LARGEST_SWING)
+    return total
+
+
 def of_events(entity, earlier, now):
     features = {f"{entity}'s earlier events": min(len(earlier), tuning.MOST_COUNTED)}
     if gaps := [b.t - a.t for a, b in itertools.pairwise([*earlier, now])]:
@@ -51,6 +60,7 @@ def of_events(entity, earlier, now):
             recent = faded_mean([*values, now.x[name]], n := tuning.RECENT_VALUES)
             features[f"{name} / {entity}'s mean"] = 1 + (now.x[name] - mean) / size
             features[f"{entity}'s last {n} of {name} / its mean"] = 1 + (recent - mean) / size
+            features[f"{entity}'s recent spread of {name}"] = spread(values)
     return features
 
 

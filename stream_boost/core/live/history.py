@@ -21,11 +21,11 @@ NO_LABEL = -1
 # for each class. A block has these for each kind.
 HOUR, WEEKDAY, N_CALENDAR = range(3)
 EVENTS, SINCE_EVENT, RECENT_GAP, USUAL_GAP, RUN, SINCE_RUN, LAST_LABEL, N_OWN = range(8)
-OVER_MEAN, RECENT_OVER_MEAN, N_BY_NUMBER = range(3)
+OVER_MEAN, RECENT_OVER_MEAN, SPREAD, N_BY_NUMBER = range(4)
 N_RATES = len(tuning.LABEL_HALF_LIVES)
 SINCE_CLASS, N_BY_CLASS = N_RATES, N_RATES + 1  # after the class's rates
 
-_COUNT, _MEAN, _MEAN_SIZE, _RECENT = range(4)  # of a number
+_COUNT, _MEAN, _MEAN_SIZE, _RECENT, _SPREAD, _N_MEANS = range(6)  # of a number
 _FADINGS = tuple(0.5 ** (1 / half_life) for half_life in tuning.LABEL_HALF_LIVES)
 _SHORTEST_GAP = 1e-3  # seconds; gaps are averaged as logarithms
 
@@ -49,7 +49,7 @@ class History(NamedTuple):
 
     keys: Annotated[np.ndarray, Array(np.int64, "room", any_value=True)]
     entities: Annotated[np.ndarray, Array(ENTITY, "room")]
-    means: Annotated[np.ndarray, Array(float, "room", "numbers", 4, any_value=True)]
+    means: Annotated[np.ndarray, Array(float, "room", "numbers", _N_MEANS, any_value=True)]
     # Faded counts of each tracked class, and when its last event was.
     by_class: Annotated[np.ndarray, Array(float, "room", "tracked", N_BY_CLASS, any_value=True)]
     n_used: Annotated[np.ndarray, Array(np.int64, 1)]
@@ -65,7 +65,7 @@ class History(NamedTuple):
     @staticmethod
     def start(n_kinds: int) -> "History":
         keys, tracked, numbers, classes = np.zeros((4, 0), np.int64)
-        arrays = np.zeros(0, ENTITY), np.zeros((0, 0, 4)), np.zeros((0, 0, N_BY_CLASS))
+        arrays = np.zeros(0, ENTITY), np.zeros((0, 0, _N_MEANS)), np.zeros((0, 0, N_BY_CLASS))
         counts = np.zeros(1, np.int64), np.zeros(n_kinds, np.int64)
         return History(keys, *arrays, *counts, np.full(1, NO_LABEL), tracked, numbers, classes)
 
@@ -196,6 +196,10 @@ def _add_number(means: np.ndarray, value: float, block: np.ndarray) -> None:
     if means[_MEAN_SIZE] > 0:
         block[OVER_MEAN] = 1 + (value - means[_MEAN]) / means[_MEAN_SIZE]
         block[RECENT_OVER_MEAN] = 1 + (means[_RECENT] - means[_MEAN]) / means[_MEAN_SIZE]
+        block[SPREAD] = means[_SPREAD]
+        swing = abs(value - means[_MEAN]) / means[_MEAN_SIZE]
+        swing = swing if swing < tuning.LARGEST_SWING else tuning.LARGEST_SWING
+        means[_SPREAD] += (swing - means[_SPREAD]) / tuning.SPREAD_VALUES
     means[_MEAN] = _moved(means[_MEAN], value, count, tuning.USUAL_VALUES)
     means[_MEAN_SIZE] = _moved(means[_MEAN_SIZE], abs(value), count, tuning.USUAL_VALUES)
 
