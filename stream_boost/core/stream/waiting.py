@@ -314,12 +314,17 @@ def _find(waiting: Waiting, scratch: _Scratch, step: float) -> int:
     """Two guesses mostly spare a search. `step`, the gap to the last label's row, is the scale."""
     counters, sketch = waiting.counters, scratch.sketch
     newest, expected = counters[_USED] - 1, counters[_EXPECTED]
+    # While searches mostly fail, few are made, and no near guess may start them again by chance.
+    is_resting = (
+        counters[_DOUBT] > tuning.FAILED_SEARCHES and counters[_DOUBT] % tuning.FAILED_SEARCHES
+    )
+    step = 0.0 if is_resting else step
     if expected <= newest and _follows(waiting, expected, sketch, step):
         return expected
     if _fits(waiting, newest, sketch, tuning.SURE_MATCH * step):
         return newest
-    if counters[_DOUBT] > tuning.FAILED_SEARCHES and counters[_DOUBT] % tuning.FAILED_SEARCHES:
-        return NOWHERE  # while searches mostly fail, few are made
+    if is_resting:
+        return NOWHERE
     return _search(waiting, sketch, scratch.gaps[: newest + 1], step)
 
 
