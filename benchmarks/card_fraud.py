@@ -6,7 +6,6 @@ The features are those of the Fraud Detection Handbook (Le Borgne, Siblini, Lebi
 import argparse
 import contextlib
 import io
-import json
 import tempfile
 import time
 from collections.abc import Iterator
@@ -65,15 +64,17 @@ def refitted_daily(X: np.ndarray, y: np.ndarray, day: np.ndarray, lag: int) -> n
 
 def backtest(file: Path, policy: str) -> tuple[pd.DataFrame, float]:
     """The command's predictions, and its seconds."""
-    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()) as out:
-        predictions = Path(folder, "predictions.csv")
-        options = f"--label label --time time --positive 1 --alerts-per-day {BUDGET} {policy}"
-        arguments = ["evaluate", str(file), *options.split(), *(f"--entity={e}" for e in ENTITIES)]
-        stream_boost([*arguments, "--predictions", str(predictions)])
-        out.seek(0), out.truncate()
-        elapsed = seconds(lambda: stream_boost([*arguments, "--json"]))
-        json.loads(out.getvalue())  # it ran to its end
-        return pd.read_csv(predictions), elapsed
+    options = f"--label label --time time --positive 1 --alerts-per-day {BUDGET} {policy}".split()
+
+    def evaluate(*more: str) -> None:
+        with contextlib.redirect_stdout(io.StringIO()):
+            entities = [f"--entity={name}" for name in ENTITIES]
+            if status := stream_boost(["evaluate", str(file), *options, *entities, *more]):
+                raise SystemExit(status)
+
+    with tempfile.TemporaryDirectory() as folder:
+        evaluate("--predictions", predictions := f"{folder}/predictions.csv")
+        return pd.read_csv(predictions), seconds(evaluate)
 
 
 class _Recorder:

@@ -201,7 +201,7 @@ def test_the_report_is_plain_data_about_the_fits():
         fit = window["fit"]
         assert sum(fit["margins"]) == fit["rows"] <= window["size"]
         assert fit["training_error"] <= fit["bound"]
-    assert wrong in [suspect["event"] for suspect in report["windows"][2]["fit"]["suspects"]]
+    assert wrong in [suspect["event"] for suspect in report["windows"][-1]["fit"]["suspects"]]
 
 
 @pytest.mark.parametrize(
