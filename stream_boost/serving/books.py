@@ -15,7 +15,7 @@ from stream_boost.core.live.arrivals import Arrivals
 from stream_boost.core.live.clock import Clock, credible
 from stream_boost.core.live.history import NO_LABEL, History
 from stream_boost.core.live.keys import NOWHERE, key_table, place_of
-from stream_boost.core.live.ledger import COUNTS, HELD, SETTLED, Ledger, most_waiting
+from stream_boost.core.live.ledger import COUNTS, HELD, SETTLED, TALLY, Ledger, most_waiting
 from stream_boost.core.live.steps import LESSON, SCHEDULED, Events, Live, Rules
 from stream_boost.core.records import Array, require
 from stream_boost.encoding.labels import Labels
@@ -79,7 +79,7 @@ class Books:
 
     @property
     def counts(self) -> dict[str, int]:
-        return {name: int(self.live.ledger.tally[name][0]) for name in COUNTS}
+        return {name: self.tally[name][0] for name in COUNTS}
 
     @property
     def names(self) -> HistoryNames:
@@ -177,9 +177,9 @@ class Books:
         )
 
     def take_lessons(self) -> np.ndarray:
-        """Those that the kernels have listed since the last call, of events whose rows are kept."""
+        """Those that the kernels have listed since the last call. Their next call overwrites it."""
         live = self.live
-        lessons, live.n_lessons[0] = live.lessons[: live.n_lessons[0]].copy(), 0
+        lessons, live.n_lessons[0] = live.lessons[: live.n_lessons[0]], 0
         return lessons
 
     def make_room(self) -> None:
@@ -319,11 +319,13 @@ class Books:
             live=live,
             one_event=one,
             _names=None,
+            tally={name: live.ledger.tally[name].data for name in TALLY.names or ()},
             take_one=bind(steps.take_events, live, one),
             take_label=bind(steps.take_label, live),
             catch_up=bind(steps.catch_up, live),
         )
 
+    tally: dict[str, Any]  # each field as a memoryview, which is far quicker to read than a record
     one_event: Events
     take_one: Any  # `take_events`, on `one_event`
     take_label: Any

@@ -1,8 +1,10 @@
 """Drives a model by the books, one event at a time: scores it, and learns the lessons due."""
 
+import bisect
 import contextlib
 import logging
 import math
+import operator
 from collections.abc import Hashable, Iterable
 from typing import Any, NamedTuple
 
@@ -29,6 +31,7 @@ from stream_boost.serving.judged import Monitor
 
 OUTCOMES = ("accepted", "corrected", "repeated")
 
+_BEFORE = operator.itemgetter(2)  # of a lesson, as a tuple
 _FEW_LESSONS, _AS_USUAL = 4, contextlib.nullcontext()
 _EVENTS_BEFORE_DOUBT = range(100, 250)  # of an entity that none has had; room is made once in these
 
@@ -52,7 +55,8 @@ class Driver:
 
     def __init__(self, model: Any, books: Books) -> None:
         self.model, self.books = model, books
-        self.budget = Budget.start() if books.options.alerts_per_day else None
+        self.budget: Budget | None = None
+        self.open_budget()
         self.is_timed: bool | None = None
         self.monitor: Monitor | None = None
         # A booster of river's own models is one of ours only in name.
@@ -136,6 +140,12 @@ class Driver:
             if self.is_ours:
                 self.model.check_label(label)
 
+    def open_budget(self) -> None:
+        """If the options ask for one. Its kernel loads now, and not in mid-stream."""
+        has_budget = self.books.options.alerts_per_day
+        self.budget = (self.budget or Budget.start()) if has_budget else None
+        self.alerts(np.zeros(0), np.zeros(0))
+
     def set_positive(self, label: Any) -> None:
         """Once it has a code, a label that spells it in another type is refused."""
         self.check_labels([label])
@@ -165,7 +175,7 @@ class Driver:
             self.make_room()
         self.is_timed = time == time
         ledger = books.live.ledger
-        place, serial = ledger.n_used - 1, ledger.tally["scored"].item() - 1
+        place, serial = books.tally["n_used"][0] - 1, books.tally["scored"][0] - 1
         if keys:
             shown = zip(options.entities, entities, one.has_few[0].tolist(), strict=True)
             x = values | {n: as_category(e) if e and few else MISSING for n, e, few in shown}
@@ -174,8 +184,9 @@ class Driver:
         books.rows[place] = row if books.learns else b""
 
         lessons = books.take_lessons().tolist() if books.live.n_lessons[0] else []
-        n_before = sum(lesson[2] <= serial for lesson in lessons) if lessons else 0
-        self.learn(lessons[:n_before])
+        n_before = bisect.bisect(lessons, serial, key=_BEFORE)
+        if n_before:
+            self.learn(lessons[:n_before])
         decision = self._decide(x)
         after = lessons[n_before:]
         is_prompt = len(after) == 1 and after[0][0] == place
@@ -274,15 +285,13 @@ class Driver:
     def _decide(self, x: Features) -> Decision:
         options, one = self.books.options, self.books.one_event
         probabilities = self.model.predict_proba_one(x)
-        is_sure = not probabilities or (
-            max(probabilities.values()) >= 1 and _is_one_class(probabilities)
-        )
-        if is_sure and one.may_lack_a_class[0]:
+        knows_one_class = len(probabilities) < 2  # and so its answer says nothing
+        if knows_one_class and one.may_lack_a_class[0]:
             probabilities = {}
         label = max(probabilities, key=probabilities.__getitem__, default=None)
         if not options.has_alerts:
             return Decision(label, probabilities, False, [])
-        score = math.nan if is_sure else probabilities.get(options.positive) or math.nan
+        score = math.nan if knows_one_class else probabilities.get(options.positive) or math.nan
         alert = bool(self.alerts(np.array([score], float), one.clocks)[0])
         reasons = reasons_for(self.model, x, options) if alert and options.reasons else []
         return Decision(label, probabilities, alert, reasons)
@@ -316,7 +325,3 @@ class Driver:
 
 def read_time(t: Any, name: str = "t") -> float:
     return t if type(t) is float and math.isfinite(t) else seconds(name, t)
-
-
-def _is_one_class(probabilities: dict[Any, float]) -> bool:
-    return sum(p > 0 for p in probabilities.values()) < 2

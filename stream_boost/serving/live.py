@@ -251,8 +251,8 @@ class LiveModel(Saveable):
                 )
             if positive is not None:
                 driver.set_positive(options.positive)
-            driver.budget = (driver.budget or Budget.start()) if alerts_per_day else None
             driver.books.set_options(options)
+            driver.open_budget()
         return self
 
     def with_limits(self, max_waiting: int = MAX_WAITING, max_wait: Any = None) -> Self:

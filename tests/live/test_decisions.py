@@ -119,3 +119,9 @@ def test_a_budget_is_spent_when_times_are_only_hours_or_dates(tick):
     alerts = alerts_of(live, rng.random(len(times)), times)
     by_day = np.bincount(((times - times[0]) // DAY).astype(int), alerts)[2:-1]
     assert np.mean(abs(by_day - 30) <= 6) >= 0.9
+
+
+def test_a_model_that_is_certain_is_still_answered_for_and_alerts():
+    live = recording(positive=1, threshold=0.9)
+    decisions = [live.score({"p": float(n % 2)}, label=n % 2) for n in range(100)]
+    assert [(each.label, each.alert) for each in decisions] == [(0, False), (1, True)] * 50

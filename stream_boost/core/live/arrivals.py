@@ -102,7 +102,7 @@ def may_lack_a_class(arrivals: Arrivals, now: int) -> Any:
     """If so, a model that knows only one class should not vouch for it."""
     overall = arrivals.overall[0]
     is_sparse = overall.n_newer and overall.newer_to >= tuning.SPARSE_LABELS * overall.n_newer
-    return is_sparse or is_paused(arrivals, now)
+    return (is_sparse and overall.others_to == NEVER) or is_paused(arrivals, now)
 
 
 @inner
