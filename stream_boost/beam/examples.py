@@ -6,9 +6,10 @@ from typing import Any
 from stream_boost.beam.lane import Worker
 from stream_boost.beam.outputs import UNTIMED, at
 from stream_boost.beam.packing import Packer
-from stream_boost.beam.records import Features, Fields, Record
+from stream_boost.beam.records import Fields, Record
 from stream_boost.encoding.events import read_event
 from stream_boost.encoding.labels import Labels
+from stream_boost.serving.features import Features
 from stream_boost.serving.join import LabelJoin
 
 # Multiples of this, modulo 1, spread evenly, so the lowest of them sample a window evenly.

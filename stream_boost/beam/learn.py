@@ -88,10 +88,7 @@ class ScoreAndLearn(beam.PTransform):
         given = {name: value for name, value in options.items() if value is not None}
         start = StartingModel(model, self._fields, given)
         example = start.preview()  # bad options fail here, not on a worker
-        gives_alerts = example is not None and (example.alerts_per_day, example.threshold) != (
-            None,
-            None,
-        )
+        gives_alerts = example is not None and example.has_alerts
         self._output_types: dict[str, Any] = {
             "predictions": Decision if gives_alerts else Prediction,
             "models": Model,

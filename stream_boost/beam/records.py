@@ -13,6 +13,7 @@ from apache_beam.utils.windowed_value import WindowedValue
 
 from stream_boost.beam.outputs import UNTIMED
 from stream_boost.encoding.values import interpret, seconds
+from stream_boost.serving.features import Features
 from stream_boost.serving.join import identifier
 
 LATEST_TIME = 253_402_300_800.0  # the year 10000; no watermark would pass a later time
@@ -20,8 +21,6 @@ LATEST_TIME = 253_402_300_800.0  # the year 10000; no watermark would pass a lat
 # Beam stamps an element with no time of its own at one end of the global window, to a millisecond.
 _FIRST_STAMP = MIN_TIMESTAMP.micros + 1000
 _LAST_STAMP = GlobalWindow().max_timestamp().micros - 1000
-
-Features = dict[Any, Any]
 
 # time, id, label, features (None in a late label), and the key, id and time fields as they came.
 # A plain tuple, since one is made, packed and unpacked for every element.

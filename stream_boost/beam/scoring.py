@@ -17,9 +17,10 @@ from stream_boost.beam.outputs import (
     rejection,
     report,
 )
-from stream_boost.beam.records import Features, Fields
+from stream_boost.beam.records import Fields
 from stream_boost.encoding.events import read_event
 from stream_boost.estimators.frozen import FrozenModel
+from stream_boost.serving.features import Features
 
 
 class Reader(NamedTuple):

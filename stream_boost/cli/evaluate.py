@@ -17,7 +17,7 @@ from stream_boost.cli import summary
 from stream_boost.cli.files.reader import open_events
 from stream_boost.cli.files.spellings import read_time
 from stream_boost.cli.hints import with_hints
-from stream_boost.cli.models import has_alerts, live_model, request_for
+from stream_boost.cli.models import live_model, request_for
 from stream_boost.cli.outputs import check_outputs, json_lines
 from stream_boost.cli.predictions import PredictionWriter, Scored
 from stream_boost.cli.progress import with_progress
@@ -115,7 +115,7 @@ def _scorecards(arguments: Namespace, live: LiveModel) -> list[Scorecard]:
             raise ValueError("--since needs --time")
         since = read_time("--since", arguments.since, arguments.dates)
     keeps_scores = bool(arguments.time or arguments.positive or arguments.compare)
-    judging = Judging(live.positive, has_alerts(live), arguments.compare, since, keeps_scores)
+    judging = Judging(live.positive, live.has_alerts, arguments.compare, since, keeps_scores)
     empty_labels = dict.fromkeys([None, live.default_label])
     return [Scorecard(judging._replace(empty_label=label)) for label in empty_labels]
 
@@ -127,7 +127,7 @@ def _writer(arguments: Namespace, live: LiveModel) -> PredictionWriter:
     if suffix in (".parquet", ".gz", ".arff", ".xlsx"):
         raise ValueError(f"--predictions writes CSV, or JSON Lines to a .jsonl file; not {suffix}")
     as_json = suffix in (".jsonl", ".ndjson", ".json")
-    return PredictionWriter(arguments.keep, as_json, has_alerts(live))
+    return PredictionWriter(arguments.keep, as_json, live.has_alerts)
 
 
 def _read_back(spool: IO[bytes]) -> Iterator[Scored]:

@@ -71,10 +71,6 @@ def asks_for_live_model(arguments: Namespace) -> bool:
     return bool(_given(arguments) or arguments.delay or arguments.label_time or arguments.id)
 
 
-def has_alerts(live: LiveModel) -> bool:
-    return live.alerts_per_day is not None or live.threshold is not None
-
-
 def new_model(arguments: Namespace, nominal: Collection[str]) -> StreamClassifier:
     kind = NAMED_MODELS[arguments.model or "blended"]
     categories = set(nominal).difference(request_for(arguments).measures)

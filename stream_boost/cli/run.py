@@ -14,7 +14,7 @@ from stream_boost.cli.files.jsonl import ObjectReader
 from stream_boost.cli.files.request import LineError
 from stream_boost.cli.files.text import MAX_LINE
 from stream_boost.cli.live_input import LiveInput
-from stream_boost.cli.models import has_alerts, live_model, request_for, with_options
+from stream_boost.cli.models import live_model, request_for, with_options
 from stream_boost.cli.outputs import check_outputs, json_lines, prediction
 from stream_boost.cli.state_folder import StateFolder, append
 from stream_boost.estimators.saving import loads
@@ -56,7 +56,7 @@ def _starting_point(arguments: Namespace, folder: StateFolder) -> Checkpoint:
         log.info("resuming the model in %s, after %d events", folder.path, live.counts["scored"])
     else:
         checkpoint = Checkpoint(live := live_model(arguments, arguments.nominal))
-    _check_id(arguments.id, [live.time, *(_ALERT_KEYS if has_alerts(live) else ())])
+    _check_id(arguments.id, [live.time, *(_ALERT_KEYS if live.has_alerts else ())])
     if live.paused:  # it said so before it was saved, perhaps to someone else
         log.warning("%s", live.paused)
     return checkpoint
@@ -73,7 +73,7 @@ class _Service:
     def __init__(self, arguments: Namespace, state: Checkpoint, folder: StateFolder) -> None:
         self._arguments, self._state, self._folder = arguments, state, folder
         live = self._live = state.live
-        self._has_alerts, self._on_wall_clock = has_alerts(live), _needs_wall_clock(live)
+        self._has_alerts, self._on_wall_clock = live.has_alerts, _needs_wall_clock(live)
         self._not_features = {arguments.id, live.time}
         if live.model.n_held:  # reading names would learn them, though more of their kind may come
             live = loads(live.to_bytes())

@@ -9,7 +9,7 @@ from typing import Any
 
 from stream_boost.cli.files.reader import open_events
 from stream_boost.cli.files.request import Batch, Request, listed
-from stream_boost.cli.models import has_alerts, request_for
+from stream_boost.cli.models import request_for
 from stream_boost.cli.outputs import check_outputs
 from stream_boost.cli.predictions import PredictionWriter, Scored
 from stream_boost.cli.progress import with_progress
@@ -50,7 +50,7 @@ def main(arguments: Namespace) -> None:
 
 
 def _writer(arguments: Namespace, model: Any) -> PredictionWriter:
-    if not (isinstance(model, LiveModel) and has_alerts(model)):
+    if not (isinstance(model, LiveModel) and model.has_alerts):
         if arguments.reasons:
             raise ValueError(
                 "--reasons needs a model with alerts; train it with --positive, "

@@ -74,7 +74,7 @@ class Driver:
     @property
     def paused(self) -> str | None:
         live = self.books.live
-        overall, scored = live.arrivals.overall[0], live.ledger.tally["scored"].item()
+        overall, scored = live.arrivals.overall[0], self.books.tally["scored"][0]
         if (
             overall["alone_since"] == NEVER
             or scored - overall["alone_since"] <= tuning.ALONE_NOTICE
@@ -275,7 +275,7 @@ class Driver:
     def announce_pause(self, n_events: int) -> None:
         """If it has come to notice within the latest events."""
         live = self.books.live
-        lasted = live.ledger.tally["scored"].item() - live.arrivals.overall["alone_since"].item()
+        lasted = self.books.tally["scored"][0] - live.arrivals.overall["alone_since"].item()
         if lasted - n_events <= tuning.ALONE_NOTICE and (reason := self.paused):
             log.warning(reason)
 

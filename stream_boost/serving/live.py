@@ -148,6 +148,10 @@ class LiveModel(Saveable):
         return self._driver.is_timed
 
     @property
+    def has_alerts(self) -> bool:
+        return self._driver.books.options.has_alerts
+
+    @property
     def is_frozen(self) -> bool:
         return not self._driver.books.learns
 

@@ -6,7 +6,6 @@ import os
 import pickle
 import random
 import struct
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -28,7 +27,7 @@ from tests.live.streams import (
     replay,
     served,
 )
-from tests.storage.test_faults import alter
+from tests.storage.test_faults import alter, opened_in_little_memory
 
 ROWS = payments(300)
 OPTIONS = {
@@ -160,16 +159,9 @@ def test_an_altered_file_with_a_good_checksum_is_refused_or_safe(file):
         kind, state = storage.loads(file)
         alter(state, rng)
         altered = storage.dumps(kind, state)
-        tracemalloc.start()
-        try:
-            live = loads(altered)
-        except ModelFileError:
+        if (live := opened_in_little_memory(altered)) is None:
             refused += 1
             continue
-        finally:
-            peak = tracemalloc.get_traced_memory()[1]
-            tracemalloc.stop()
-            assert peak < 50_000_000
         with contextlib.suppress(ValueError):  # such as an id that is now a duplicate
             play(live, [("label", "e140", "fraud"), *calls(ROWS[150:155])])
             replay(live, ROWS[155:190])

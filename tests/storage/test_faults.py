@@ -106,6 +106,19 @@ def places(tree):
             yield from places(value)
 
 
+def opened_in_little_memory(file):
+    """The model, or None if the file is refused."""
+    tracemalloc.start()
+    try:
+        return loads(file)
+    except ModelFileError:
+        return None
+    finally:
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert peak < 50_000_000
+
+
 def alter(state, rng, depth=0):
     """With a `depth` of 1, `state` only lists the parts to alter."""
     options = [(owner, key) for owner, key in places(state) if not (depth and owner is state)]
@@ -147,16 +160,9 @@ def test_an_altered_file_with_a_good_checksum_is_refused_or_safe(files, kind, is
             else:
                 alter(state, rng)
             altered = storage.dumps(stored_kind, state)
-        tracemalloc.start()
-        try:
-            model = loads(altered)
-        except ModelFileError:
+        if (model := opened_in_little_memory(altered)) is None:
             refused += 1
             continue
-        finally:
-            peak = tracemalloc.get_traced_memory()[1]
-            tracemalloc.stop()
-            assert peak < 50_000_000
         with contextlib.suppress(ValueError):  # such as a missing time, now that max_age is set
             if hasattr(model, "learn_one"):
                 for x, y in messy(120)[100:] if kind == "late" else ():
