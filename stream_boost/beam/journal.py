@@ -5,12 +5,10 @@ takes a lane out before changing it and puts it back under a new token. If the b
 state still holds the old token, which finds nothing, and the lane is rebuilt from the journal.
 """
 
-import contextlib
-import logging
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from operator import itemgetter
 from typing import Any
 
@@ -22,6 +20,7 @@ from apache_beam.transforms.userstate import BagRuntimeState, ReadModifyWriteRun
 from stream_boost.beam.lane import Lane
 from stream_boost.beam.outputs import METRICS_NAMESPACE
 from stream_boost.beam.packing import pack, unpack
+from stream_boost.serving.unlogged import unlogged
 
 STATE_VERSION = 2
 
@@ -91,7 +90,7 @@ class Journal:
         self._rebuilt = cached is None
         self.lane = cached or new_lane()
         if self._rebuilt and self._length:
-            with _unlogged():
+            with unlogged():
                 self._replay()
 
     def commit(self, batch: bytes | None, released: int, finished: bool = False) -> None:
@@ -130,21 +129,3 @@ class Journal:
             if finished:
                 self.lane.finish()
         self.lane.replaying = False
-
-
-_this_thread = threading.local()
-
-
-@contextlib.contextmanager
-def _unlogged() -> Iterator[None]:
-    """Work that is done again gave its warnings the first time. Other threads still log."""
-    logging.getLogger("stream_boost").addFilter(_is_news)  # added once, and never taken away
-    _this_thread.is_replaying = True
-    try:
-        yield
-    finally:
-        _this_thread.is_replaying = False
-
-
-def _is_news(record: logging.LogRecord) -> bool:
-    return not getattr(_this_thread, "is_replaying", False)

@@ -14,7 +14,7 @@ from apache_beam.utils.windowed_value import WindowedValue
 from stream_boost.beam.outputs import UNTIMED
 from stream_boost.encoding.values import interpret, seconds
 from stream_boost.serving.features import Features
-from stream_boost.serving.join import identifier
+from stream_boost.serving.join import identifier, key_text
 
 LATEST_TIME = 253_402_300_800.0  # the year 10000; no watermark would pass a later time
 
@@ -53,7 +53,7 @@ class Fields:
         if self.key is not None:
             key = raw_key = x.pop(self.key, None)
             if type(key) is not str or not key.isalnum():
-                key = identifier(key, self.key)
+                key = key_text(key, self.key)
         if self.time is not None:
             time = raw_time = x.pop(self.time, None)
             if type(time) is not float or not -LATEST_TIME < time < LATEST_TIME:

@@ -15,10 +15,11 @@ import msgspec
 import numpy as np
 from numpy.typing import DTypeLike
 
+from stream_boost.core.blobs import Blobs
 from stream_boost.core.rows import Sizes
 
 Record = TypeVar("Record")
-Tree = dict[str, Any]  # nested dicts, lists, strings, numbers and plain arrays
+Tree = dict[str, Any]  # nested dicts, lists, strings, numbers, plain arrays and `Blobs`
 
 PLAIN_TYPES = frozenset({str, int, float, bool, type(None)})
 LARGEST_COUNT = 2**62
@@ -120,10 +121,17 @@ def _reader(hint: Any) -> Callable[[Any, str, dict[str, int]], Any]:
         return lambda tree, *rest: [_reader(arguments[0])(item, *rest) for item in tree]
     if hint in _KINDS:
         return lambda tree, *rest: _reader(_KINDS[hint][tree["kind"]])(tree, *rest)
+    if hint is Blobs:
+        return _read_blobs
     if not hasattr(hint, "_fields"):
         return functools.partial(_read_plain, hint)
     hints = typing.get_type_hints(hint, include_extras=True)
     return functools.partial(_read_record, hint, {name: _reader(h) for name, h in hints.items()})
+
+
+def _read_blobs(tree: Any, name: str, lengths: dict[str, int]) -> Blobs:
+    require(isinstance(tree, Blobs), f"{name}'s type")
+    return tree
 
 
 def _read_plain(hint: Any, tree: Any, name: str, lengths: dict[str, int]) -> Any:

@@ -1,15 +1,15 @@
 """A live model's bookkeeping: the kernels' state, with all that Python keeps beside it."""
 
-import itertools
 import math
 from collections import OrderedDict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
 from stream_boost.core import tuning
-from stream_boost.core.jit import bind
+from stream_boost.core.blobs import Blobs
+from stream_boost.core.jit import bind, interrupts_deferred
 from stream_boost.core.live import steps
 from stream_boost.core.live.arrivals import Arrivals
 from stream_boost.core.live.clock import Clock, credible
@@ -23,22 +23,7 @@ from stream_boost.serving.entities import HistoryNames
 from stream_boost.serving.features import Features, Packer
 from stream_boost.serving.options import Options
 
-
-class Blobs(NamedTuple):
-    """A list of bytes, end to end."""
-
-    data: Annotated[np.ndarray, Array(np.uint8, "bytes", high=256)]
-    lengths: Annotated[np.ndarray, Array(np.uint32, "blobs")]
-
-    @staticmethod
-    def of(blobs: list[bytes]) -> "Blobs":
-        lengths = np.fromiter(map(len, blobs), np.uint32, len(blobs))
-        return Blobs(np.frombuffer(b"".join(blobs), np.uint8), lengths)
-
-    def restore(self, n_blobs: int) -> list[bytes]:
-        require(len(self.lengths) == n_blobs and self.lengths.sum() == len(self.data), "lengths")
-        data, ends = self.data.data, self.lengths.cumsum().tolist()
-        return [bytes(data[start:end]) for start, end in zip([0, *ends], ends, strict=False)]
+_NAN_BYTE = b"\xff"  # four of them are a float32 that is no number
 
 
 class StoredBooks(NamedTuple):
@@ -53,6 +38,7 @@ class StoredBooks(NamedTuple):
     schedule: Annotated[np.ndarray, Array(SCHEDULED, "scheduled")]
     rows: Blobs
     served: Blobs
+    reasons: Blobs
     early_ids: Annotated[np.ndarray, Array(np.int64, "early", any_value=True)]
     early_times: Annotated[np.ndarray, Array(float, "early", any_value=True)]
     early_labels: list[Any]
@@ -61,8 +47,8 @@ class StoredBooks(NamedTuple):
 class Books:
     """Owns the clock, the history and the ledger, and makes room in them. It knows no model.
 
-    Labels are numbered here as codes. `rows` and `served` go by the ledger's places, and are empty
-    where nothing is kept. Places change only in `make_room`.
+    Labels are numbered here as codes. `rows`, `served` and `reasons` go by the ledger's places, and
+    are empty where nothing is kept. Places change only in `make_room`.
     """
 
     def __init__(self, options: Options, learns: bool) -> None:
@@ -70,12 +56,12 @@ class Books:
         self.labels = Labels(limited=False)
         self.numbers: list[Hashable] = []  # whose means the history follows; None for a gap
         self.packer = Packer()
-        self.rows: list[bytes] = []  # each event's own features
-        self.served: list[bytes] = []  # and its probabilities by code, if a monitor wants them
+        self.rows = Blobs()  # each event's features
+        self.served = Blobs()  # its probabilities by code, if there is a monitor
+        self.reasons = Blobs()  # and then an alert's reasons too
         self.early_labels: OrderedDict[int, tuple[Any, float]] = OrderedDict()  # by id, with times
         n_kinds = len(options.entities)
-        history, ledger = History.start(n_kinds), Ledger.start(n_kinds)
-        self._begin(Clock.start(), history, ledger.widened(history.width), Arrivals.start())
+        self._begin(Clock.start(), History.start(n_kinds), Ledger.start(n_kinds), Arrivals.start())
 
     @property
     def counts(self) -> dict[str, int]:
@@ -167,14 +153,18 @@ class Books:
         self._schedule(coming[coming["serial"] < self.counts["scored"]])
 
     def events(self, n_events: int) -> Events:
-        return Events.empty(n_events, len(self.options.entities), len(self.numbers))
+        return Events.empty(n_events, self.live.history)
 
     def event(self, place: int) -> Features:
         """What the model was shown, with the history."""
-        x = self.packer.unpack(self.rows[place])
-        return (
-            x | self.names.event(self.live.ledger.features[place]) if self.options.entities else x
-        )
+        x, history = self.packer.unpack(self.rows[place])
+        return x | self.names.event(self.histories([history])[0]) if history else x
+
+    def histories(self, packed: Sequence[bytes]) -> np.ndarray:
+        """A row for each. Those packed before a class or a number was added lack its features."""
+        width = self.one_event.histories.shape[1]
+        data = b"".join([each.ljust(4 * width, _NAN_BYTE) for each in packed])
+        return np.frombuffer(data, np.float32).reshape(len(packed), width)
 
     def take_lessons(self) -> np.ndarray:
         """Those that the kernels have listed since the last call. Their next call overwrites it."""
@@ -191,30 +181,32 @@ class Books:
             self._use(history=history, entity_table=_table(history.keys))
         if ledger.n_used == len(ledger.entries) or self.counts["waiting"] > live.rules.most_waiting:
             horizon = math.inf if options.label_wait is not None else live.arrivals.horizon
-            ledger, places = ledger.with_room(options.max_waiting, horizon)
-            has_row = ledger.entries["has_row"][: len(places)]
-            self._replace_ledger(ledger, np.where(has_row, places, NOWHERE))
+            self._replace_ledger(*ledger.with_room(options.max_waiting, horizon))
 
-    def frozen(self, least: int) -> "Books":
+    @staticmethod
+    def frozen(stored: StoredBooks, options: Options, least: int) -> "Books":
         """With the history of the entities that have had `least` events.
 
         Only with 1 does it keep anything of single events: what the scheduled labels need.
         """
-        stored, coming = self.record(), self._coming()[: None if least == 1 else 0]
+        coming = stored.schedule[: None if least == 1 else 0]
         ledger, (history, is_rare) = stored.ledger, stored.history.shared_by(least)
-        numbers = [None if rare else name for name, rare in zip(self.numbers, is_rare, strict=True)]
-        stored = stored._replace(history=history, numbers=numbers, schedule=coming)
+        numbers = [
+            None if rare else name for name, rare in zip(stored.numbers, is_rare, strict=True)
+        ]
+        stored = stored._replace(history=history, numbers=numbers, schedule=coming, shapes=[])
         is_needed = (ledger.entries["state"] != SETTLED) & bool(len(coming))
         places = (is_needed | np.isin(ledger.entries["serial"], coming["serial"])).nonzero()[0]
         ledger = ledger.keeping(places, len(places))
-        ledger.features[:], ledger.ids[:], ledger.entries["has_row"] = np.nan, 0, False
-        nothing = Blobs.of([b""] * len(places))
-        stored = stored._replace(ledger=ledger, rows=nothing, served=nothing, shapes=[])
-        books = Books.restore(stored, self.options, learns=False)
+        ledger.ids[:], ledger.entries["has_row"] = 0, False
+        rows, served, reasons = (Blobs([b""] * len(places)) for _ in range(3))
+        stored = stored._replace(ledger=ledger, rows=rows, served=served, reasons=reasons)
+        books = Books.restore(stored, options, learns=False)
         books.early_labels.clear()
         return books
 
     def record(self) -> StoredBooks:
+        """Its arrays are views, which `to_tree` copies."""
         live, n_used = self.live, self.live.ledger.n_used
         n_entities = live.history.n_used.item()
         return StoredBooks(
@@ -227,8 +219,9 @@ class Books:
             np.array([len(live.history.keys) - n_entities, len(live.ledger.entries) - n_used]),
             live.arrivals,
             self._coming(),
-            Blobs.of(self.rows[:n_used]),
-            Blobs.of(self.served[:n_used]),
+            self.rows.first(n_used),
+            self.served.first(n_used),
+            self.reasons.first(n_used),
             np.array(list(self.early_labels), np.int64),
             np.array([time for _, time in self.early_labels.values()], float),
             [label for label, _ in self.early_labels.values()],
@@ -236,13 +229,12 @@ class Books:
 
     @staticmethod
     def restore(stored: StoredBooks, options: Options, learns: bool) -> "Books":
-        """They share no array with `stored`."""
+        """They share no array with `stored`, and take over its blobs."""
         _check(stored, len(options.entities))
         books, history, ledger = Books(options, learns), stored.history, stored.ledger
         books.labels = Labels(stored.labels, limited=False)
         books.numbers, books.packer = list(stored.numbers), Packer(stored.shapes)
-        books.rows = stored.rows.restore(ledger.n_used)
-        books.served = stored.served.restore(ledger.n_used)
+        books.rows, books.served, books.reasons = stored.rows, stored.served, stored.reasons
         early = zip(stored.early_labels, stored.early_times.tolist(), strict=True)
         books.early_labels.update(zip(stored.early_ids.tolist(), early, strict=True))
 
@@ -279,8 +271,8 @@ class Books:
             np.empty(2 * len(ledger.entries), LESSON),
             np.zeros(1, np.int64),
         )
-        for blobs in (self.rows, self.served):
-            blobs += [b""] * (len(ledger.entries) - len(blobs))
+        for blobs in (self.rows, self.served, self.reasons):
+            blobs.keep(np.arange(len(blobs)), len(ledger.entries))
         self.one_event = self.events(1)
         self._use()
         _load_kernels(self)
@@ -293,26 +285,21 @@ class Books:
         default = self.labels.codes.get(options.default_label, NO_LABEL)
         return Rules(*waits, default, most_waiting(options.max_waiting), self.learns)  # type: ignore[call-arg, arg-type]
 
-    def _replace_ledger(self, ledger: Ledger, sources: np.ndarray) -> None:
-        """`sources` are the old places whose rows go with it, or `NOWHERE`."""
-        room = len(ledger.entries)
-        sources = np.pad(sources, (0, room - len(sources)), constant_values=NOWHERE)
-        rows, served = (
-            np.fromiter(itertools.chain(blobs, [b""]), object)[sources].tolist()
-            for blobs in (self.rows, self.served)
-        )
-        lessons = np.empty(2 * room, LESSON)
-        blobs = {"rows": rows, "served": served}
-        self._use(blobs, ledger=ledger, id_table=_table(ledger.ids), lessons=lessons)
+    def _replace_ledger(self, ledger: Ledger, places: np.ndarray) -> None:
+        """`places` are the old ones of the events that it has."""
+        room, table = len(ledger.entries), _table(ledger.ids)
+        with interrupts_deferred():
+            self.rows.clear(places[~ledger.entries["has_row"][: len(places)]])
+            for blobs in (self.rows, self.served, self.reasons):
+                blobs.keep(places, room)
+            self._use(ledger=ledger, id_table=table, lessons=np.empty(2 * room, LESSON))
 
     def _use(self, attributes: dict[str, Any] | None = None, **changes: Any) -> None:
         """Switch to these attributes and these parts of `live`, and bind the kernels to them."""
         live = self.live._replace(**changes)
-        if live.ledger.features.shape[1] < live.history.width:
-            live = live._replace(ledger=live.ledger.widened(live.history.width))
         one = self.one_event
-        if one.numbers.shape[1] != len(live.history.number_blocks):
-            one = Events.empty(1, len(self.options.entities), len(live.history.number_blocks))
+        if one.histories.shape[1] != live.history.width:
+            one = Events.empty(1, live.history)
         # One assignment, so that an interrupt leaves the kernels on the state that is saved.
         vars(self).update(
             attributes or {},
@@ -332,8 +319,11 @@ class Books:
     catch_up: Any
     _names: HistoryNames | None
 
-    def take_events(self, events: Events, start: int, stop: int) -> int:
-        return bind(steps.take_events, self.live, events)(start, stop)
+    def take_events(self, events: Events, start: int, stop: int) -> np.ndarray:
+        """Return a row of history for each of those for which there was room."""
+        rows = np.empty((stop - start, self.live.history.width), np.float32)
+        stop = bind(steps.take_events, self.live, events._replace(histories=rows))(start, stop)
+        return rows[: stop - start]
 
     def _drop_oldest_early(self) -> None:
         self.early_labels.popitem(last=False)
@@ -379,7 +369,7 @@ def _check(stored: StoredBooks, n_kinds: int) -> None:
     history, ledger, n_labels = stored.history, stored.ledger, len(stored.labels)
     require(len(history.n_of_kind) == ledger.entity_keys.shape[1] == n_kinds, "entities")
     require(len(history.number_blocks) == len(stored.numbers), "numbers")
-    require(ledger.features.shape[1] == history.width, "features")
+    require(len(stored.rows) == len(stored.served) == len(stored.reasons) == ledger.n_used, "rows")
     require(history.n_used[0] == len(history.keys) and ledger.n_used == len(ledger.ids), "n_used")
     require(len(stored.arrivals.by_class) == len(set(stored.labels)) == n_labels, "labels")
     may_lack = [history.tracked, stored.arrivals.overall["run_label"], ledger.tally["last_label"]]

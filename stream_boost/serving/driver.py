@@ -23,14 +23,15 @@ from stream_boost.encoding.values import MISSING, seconds
 from stream_boost.encoding.vocabulary import name_order
 from stream_boost.estimators.stream import StreamClassifier
 from stream_boost.serving.books import Books
-from stream_boost.serving.decisions import Decision, alerts_for, reasons_for
+from stream_boost.serving.decisions import Decision, Reason, alerts_for, reasons_for
 from stream_boost.serving.entities import as_category, entity_key
-from stream_boost.serving.features import Features, check_texts, digest
+from stream_boost.serving.features import Features, check_texts, digest, hashable, packed, unpacked
 from stream_boost.serving.join import DuplicateError, identifier
 from stream_boost.serving.judged import Monitor
 
 OUTCOMES = ("accepted", "corrected", "repeated")
 
+_UNKNOWN = -0.0  # kept as the probability of a class that the model did not know yet
 _BEFORE = operator.itemgetter(2)  # of a lesson, as a tuple
 _FEW_LESSONS, _AS_USUAL = 4, contextlib.nullcontext()
 _EVENTS_BEFORE_DOUBT = range(100, 250)  # of an entity that none has had; room is made once in these
@@ -59,6 +60,7 @@ class Driver:
         self.open_budget()
         self.is_timed: bool | None = None
         self.monitor: Monitor | None = None
+        self.skips_lessons = False  # as while a rollback replays the time that it undoes
         # A booster of river's own models is one of ours only in name.
         self.is_ours = isinstance(model, StreamClassifier) and getattr(model, "model", None) is None
         declared = getattr(model, "nominal_attributes", None) or ()
@@ -156,7 +158,6 @@ class Driver:
         is_replayed = sure_time is not None
         books, (values, entities, keys, time, id) = self.books, event
         options, x = books.options, values
-        row = books.packer.pack(values) if id or is_replayed or label is not None else b""
         if keys and len(books.numbers) < tuning.HISTORY_NUMBERS:
             new = [n for n in values.keys() - books.numbers if type(values[n]) is float]
             books.follow(sorted(new, key=name_order))
@@ -174,27 +175,32 @@ class Driver:
         while not books.take_one(0, 1):
             self.make_room()
         self.is_timed = time == time
-        ledger = books.live.ledger
         place, serial = books.tally["n_used"][0] - 1, books.tally["scored"][0] - 1
         if keys:
             shown = zip(options.entities, entities, one.has_few[0].tolist(), strict=True)
             x = values | {n: as_category(e) if e and few else MISSING for n, e, few in shown}
-            row = row and books.packer.pack(x)
-            x |= books.names.event(ledger.features[place])
-        books.rows[place] = row if books.learns else b""
+        is_kept = bool(id or is_replayed or label is not None)
+        if is_kept and books.learns:
+            books.rows[place] = books.packer.pack(x, one.histories.tobytes())
+        if keys:
+            x |= books.names.event(one.histories[0])
 
         lessons = books.take_lessons().tolist() if books.live.n_lessons[0] else []
         n_before = bisect.bisect(lessons, serial, key=_BEFORE)
         if n_before:
             self.learn(lessons[:n_before])
         decision = self._decide(x)
+        if decision.alert:
+            books.live.ledger.entries["is_alert"][place] = True
         after = lessons[n_before:]
         is_prompt = len(after) == 1 and after[0][0] == place
         if is_prompt:
             self._learn(x, after[0][1], after[0][3], must_raise=label is not None)
         if self.monitor:
-            if row and (id or not is_prompt):
+            if is_kept and (id or not is_prompt):
                 self.keep_served(place, decision.probabilities)
+                if decision.reasons:
+                    books.reasons[place] = packed(decision.reasons)
             y = books.labels.classes[code] if is_prompt else None
             self.monitor.observe(
                 values, decision.probabilities, y, t=time if time == time else None
@@ -254,8 +260,24 @@ class Driver:
         books = self.books
         for label in probabilities.keys() - books.labels.codes.keys():
             books.code(label)
-        by_code = [probabilities.get(label, 0) for label in books.labels.classes]
-        books.served[place] = np.array(by_code or [0], float).tobytes()
+        by_code = [probabilities.get(label, _UNKNOWN) for label in books.labels.classes]
+        books.served[place] = np.array(by_code or [_UNKNOWN], float).tobytes()
+
+    def served(self, place: int) -> Decision | None:
+        """The decision on an earlier event, if it was kept."""
+        books = self.books
+        if not books.served[place]:
+            return None
+        kept = zip(books.labels.classes, np.frombuffer(books.served[place]).tolist(), strict=False)
+        by_code = {label: p for label, p in kept if math.copysign(1, p) > 0}
+        probabilities = {y: by_code[y] for y in self.classes if y in by_code} | by_code
+        reasons = unpacked(books.reasons[place]) if books.reasons[place] else []
+        return Decision(
+            _likeliest(probabilities),
+            probabilities,
+            bool(books.live.ledger.entries["is_alert"][place]),
+            [Reason(hashable(name), *rest) for name, *rest in reasons],
+        )
 
     def make_room(self) -> None:
         books, before = self.books, self.books.counts
@@ -288,7 +310,7 @@ class Driver:
         knows_one_class = len(probabilities) < 2  # and so its answer says nothing
         if knows_one_class and one.may_lack_a_class[0]:
             probabilities = {}
-        label = max(probabilities, key=probabilities.__getitem__, default=None)
+        label = _likeliest(probabilities)
         if not options.has_alerts:
             return Decision(label, probabilities, False, [])
         score = math.nan if knows_one_class else probabilities.get(options.positive) or math.nan
@@ -297,6 +319,10 @@ class Driver:
         return Decision(label, probabilities, alert, reasons)
 
     def _learn(self, x: Features, code: int, time: float, must_raise: bool) -> bool:
+        if self.skips_lessons:
+            self.books.count("learned", -1)
+            self.books.count("expired")
+            return False
         label = self.books.labels.classes[code]
         try:
             if self.is_ours and time == time:
@@ -321,6 +347,10 @@ class Driver:
                 added = {*books.names.names, *books.options.entities}
                 x = {name: value for name, value in x.items() if name not in added}
             self.monitor.judge(x, served, labels[code], None if last == NO_LABEL else labels[last])
+
+
+def _likeliest(probabilities: dict[Any, float]) -> Any:
+    return max(probabilities, key=probabilities.__getitem__, default=None)
 
 
 def read_time(t: Any, name: str = "t") -> float:

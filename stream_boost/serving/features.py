@@ -1,8 +1,8 @@
-"""An event's own features in compact form, for as long as it waits for its label."""
+"""An event's features in compact form, for as long as it waits for its label."""
 
 import hashlib
 import numbers
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import msgspec
@@ -40,7 +40,10 @@ def digest(text: str) -> int:
 
 
 class Packer:
-    """Packs interpreted values as MessagePack. Events of one shape share their list of names."""
+    """Packs an event's row of history and its interpreted values as MessagePack.
+
+    Events of one shape share their list of names.
+    """
 
     def __init__(self, shapes: Iterable[Names] = ()) -> None:
         self.shapes = list(shapes)
@@ -56,22 +59,30 @@ class Packer:
             self._n_names += len(names)
         return names if number is None else number
 
-    def pack(self, x: Features) -> bytes:
-        return packed((self.shape(tuple(x)), *x.values()))
+    def pack(self, x: Features, history: bytes = b"") -> bytes:
+        return packed((self.shape(tuple(x)), history, *x.values()))
 
-    def unpack(self, data: bytes) -> Features:
-        shape, *values = unpacked(data)
-        names = self.shapes[shape] if type(shape) is int else map(_hashable, shape)
-        return dict(zip(names, with_one_nan(values)))  # noqa: B905 - strict is slow
+    def unpack(self, data: bytes) -> tuple[Features, bytes]:
+        shape, history, *values = unpacked(data)
+        names = self.shapes[shape] if type(shape) is int else map(hashable, shape)
+        return dict(zip(names, with_one_nan(values))), history  # noqa: B905 - strict is slow
 
-    def table(self, blobs: list[bytes], nominal: frozenset[Hashable]) -> Table | None:
-        """None unless all the events have one listed shape: sparse ones must not be made dense."""
+    def table(
+        self, blobs: list[bytes], nominal: frozenset[Hashable]
+    ) -> tuple[Table | None, Sequence[bytes]]:
+        """The events and their histories.
+
+        None unless all the events have one listed shape: sparse ones must not be made dense.
+        """
+        if not blobs:
+            return None, []
         as_one_list = b"\xdd" + len(blobs).to_bytes(4) + b"".join(blobs)
-        shapes, *columns = zip(*unpacked(as_one_list), strict=False) if blobs else [[None]]
+        shapes, histories, *values = zip(*unpacked(as_one_list), strict=False)
         if type(shapes[0]) is not int or shapes.count(shapes[0]) < len(shapes):
-            return None
-        named = zip(self.shapes[shapes[0]], columns, strict=True)
-        return Table([read_column(name, each, name in nominal) for name, each in named], len(blobs))
+            return None, histories
+        named = zip(self.shapes[shapes[0]], values, strict=True)
+        read = [read_column(name, each, name in nominal) for name, each in named]
+        return Table(read, len(blobs)), histories
 
 
 def with_one_nan(values: list[Any]) -> list[Any]:
@@ -83,8 +94,8 @@ def packed(values: Any) -> bytes:
     return bytes(memoryview(_encode(values)))  # msgspec's own has room to spare
 
 
-def _hashable(name: Any) -> Hashable:
-    return tuple(map(_hashable, name)) if isinstance(name, list) else name
+def hashable(name: Any) -> Hashable:
+    return tuple(map(hashable, name)) if isinstance(name, list) else name
 
 
 _encode = msgspec.msgpack.Encoder(enc_hook=lambda value: plain("name", value)).encode

@@ -1,6 +1,7 @@
 """Ids, and a bounded join of labels to their events for those who serve no model."""
 
 import math
+import re
 import uuid
 from collections import OrderedDict
 from collections.abc import Callable
@@ -12,6 +13,8 @@ from stream_boost.estimators.parameters import whole
 
 MAX_WAITING = 100_000
 
+_WHOLE = re.compile(r"-?[0-9]+\.0")  # as a column of ids with gaps is often saved
+
 Event = TypeVar("Event")
 Label = TypeVar("Label")
 
@@ -21,7 +24,13 @@ class DuplicateError(ValueError):
 
 
 def identifier(value: Any, name: str = "id") -> str:
-    """Return an id or a key as text, so that 7, 7.0 and "7" name the same thing."""
+    """Return an id as text, so that 7, 7.0, "7" and "7.0" name the same event."""
+    text = key_text(value, name)
+    return text[:-2] if text.endswith(".0") and _WHOLE.fullmatch(text) else text
+
+
+def key_text(value: Any, name: str) -> str:
+    """Return a key as text, so that 7, 7.0 and "7" name the same thing."""
     if type(value) is str and value.isascii() and value.strip():
         return value
     if type(value) is int or isinstance(value, uuid.UUID):
@@ -113,12 +122,12 @@ class LabelJoin(Generic[Event, Label]):
         """Take the contents that `to_state` returned. The limits stay this join's own."""
         self._now = state["now"]
         self.expired_events, self.expired_labels = state["expired"]
-        self._events = OrderedDict((id, (time, unpack(e))) for id, time, e in state["events"])
-        self._labels = OrderedDict((id, (time, label)) for id, time, label in state["labels"])
+        self._events = OrderedDict((identifier(id), (t, unpack(e))) for id, t, e in state["events"])
+        self._labels = OrderedDict((identifier(id), (t, y)) for id, t, y in state["labels"])
         finished = zip(
             state["finished_ids"], state["finished_times"] or repeat(self._now), strict=False
         )
-        self._finished = OrderedDict((id, (time, None)) for id, time in finished)
+        self._finished = OrderedDict((identifier(id), (time, None)) for id, time in finished)
 
     def _partner(
         self, id: str, time: float | None, kind: str, own: OrderedDict, other: OrderedDict

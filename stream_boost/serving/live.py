@@ -137,6 +137,12 @@ class LiveModel(Saveable):
             return self._driver.books.counts
 
     @property
+    def n_unmatched(self) -> int:
+        """How many labels have found no event: those given up, and those that still wait for it."""
+        with self._lock:
+            return self.counts["unmatched"] + len(self._driver.books.early_labels)
+
+    @property
     def paused(self) -> str | None:
         """Why it has stopped learning, if it has."""
         with self._lock:
@@ -146,6 +152,12 @@ class LiveModel(Saveable):
     def is_timed(self) -> bool | None:
         """Whether its events have times; None before the first."""
         return self._driver.is_timed
+
+    @property
+    def now(self) -> float | None:
+        """The time that the events have reached, which a stray one does not move; or None."""
+        now = self._driver.books.live.clock.now.item()
+        return now if now == now else None
 
     @property
     def has_alerts(self) -> bool:
@@ -168,6 +180,12 @@ class LiveModel(Saveable):
             own = [name for name in getattr(self.model, "features", ()) if name not in added]
             names = dict.fromkeys([*own, *books.numbers, *self.entities, self.time])
             return [name for name in names if name is not None]
+
+    @property
+    def kept_fields(self) -> set[Hashable]:
+        """The fields that events have had as they waited, even before any was learned."""
+        with self._lock:
+            return set().union(*self._driver.books.packer.shapes)
 
     @property
     def nominal_attributes(self) -> frozenset[Hashable]:
@@ -199,6 +217,15 @@ class LiveModel(Saveable):
         with self._lock:
             self._driver.check_labels([y])
             return self._driver.label(id, y, time)
+
+    def decision(self, id: Any) -> Decision | None:
+        """What `score` answered for this id, to answer a retry with.
+
+        Decisions are kept while there is a `monitor`, for as long as their ids are remembered.
+        """
+        with self._lock:
+            place = self._driver.books.find(digest(identifier(id)))
+            return None if place == NOWHERE else self._driver.served(place)
 
     def score_many(
         self,
@@ -272,10 +299,20 @@ class LiveModel(Saveable):
         """One that learns no more. Its history goes on, for entities with `min_events` so far."""
         with self._lock:
             driver = self._driver
-            twin = Driver(driver.model.freeze(min_events), driver.books.frozen(min_events))
+            books = Books.frozen(driver.books.record(), driver.books.options, min_events)
+            twin = Driver(driver.model.freeze(min_events), books)
             twin.budget = driver.budget and Budget._make(map(np.copy, driver.budget))
             twin.is_timed = driver.is_timed
         return LiveModel.__new__(LiveModel)._start(twin)
+
+    def to_state(self) -> Tree:
+        """A quick copy for `storage.dump`, which another thread may write while this goes on."""
+        return self._to_tree()
+
+    @classmethod
+    def from_state(cls, state: Tree) -> Self:
+        """Go on from what `to_state` returned, which is used up."""
+        return cls._from_tree(state)
 
     def __getstate__(self) -> Tree:
         with self._lock:

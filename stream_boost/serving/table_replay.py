@@ -52,6 +52,9 @@ class TableReplay:
             books.follow(sorted(present, key=lambda name: is_there[name].argmax()))
 
         codes = books.codes(batch.labels)
+        for row, id in enumerate(batch.ids) if books.early_labels else ():
+            early = driver.early_code(id, float(batch.times[row]))
+            codes[row] = early if codes[row] == NO_LABEL else codes[row]
         events = self._events = books.events(table.n_rows)
         events.ids[:], events.times[:], events.labels[:] = batch.ids, batch.times, codes
         if batch.label_times is not None:
@@ -60,9 +63,6 @@ class TableReplay:
             events.entity_keys[:, kind] = its_keys
         for place, name in enumerate(books.numbers):
             events.numbers[:, place] = by_name.get(name, absent).numbers
-        for row, id in enumerate(batch.ids) if books.early_labels else ():
-            early = driver.early_code(id, float(batch.times[row]))
-            events.labels[row] = early if codes[row] == NO_LABEL else codes[row]
 
     def run(self) -> Decisions:
         driver, books, events = self._driver, self._books, self._events
@@ -70,13 +70,14 @@ class TableReplay:
         while start < n_rows:
             with interrupts_deferred():  # between the kernel and the model, lessons would be lost
                 first = books.live.ledger.n_used
-                stop = books.take_events(events, start, min(n_rows, start + _LONGEST_PIECE))
+                histories = books.take_events(events, start, min(n_rows, start + _LONGEST_PIECE))
+                stop = start + len(histories)
                 if stop == start:
                     driver.make_room()
                     continue
                 driver.is_timed = not math.isnan(events.times[start])
                 places = np.arange(first, first + stop - start)
-                pieces.append(self._take_piece(np.arange(start, stop), places))
+                pieces.append(self._take_piece(np.arange(start, stop), places, histories))
             last_codes.append(books.live.ledger.entries["last_label"][places])
             driver.announce_pause(stop - start)
             start = stop
@@ -88,12 +89,14 @@ class TableReplay:
         )
         return Decisions(classes, table, alerts, books.labels_of(np.concatenate(last_codes)), None)
 
-    def _take_piece(self, rows: np.ndarray, places: np.ndarray) -> np.ndarray:
+    def _take_piece(
+        self, rows: np.ndarray, places: np.ndarray, histories: np.ndarray
+    ) -> np.ndarray:
         """Return the probabilities of these rows, which the kernel has put at these places."""
         books, events, model = self._books, self._events, self._driver.model
         own, entries = self._own.take(rows), books.live.ledger.entries
         shown = Table([*own.columns, *self._shown_entities(rows)], len(rows))
-        scored, lessons = self._with_history(shown, places), books.take_lessons()
+        scored, lessons = self._with_history(shown, histories), books.take_lessons()
         after = lessons["before"] - entries["serial"][places[0]]  # rows scored before each
         is_prompt = (
             np.array_equal(lessons["place"], places) and (np.diff(after, prepend=0) == 1).all()
@@ -104,11 +107,12 @@ class TableReplay:
         if books.learns and is_kept.any():
             shape = books.packer.shape(tuple(column.name for column in shown.columns))
             kept = shown.take(is_kept.nonzero()[0]).values()
-            for place, values in zip(places[is_kept].tolist(), kept, strict=True):
-                books.rows[place] = packed((shape, *values))
+            each = zip(places[is_kept].tolist(), histories[is_kept], kept, strict=True)
+            for place, history, values in each:
+                books.rows[place] = packed((shape, history.tobytes(), *values))
 
         if not is_prompt:
-            has_row = [bool(books.rows[place]) for place in lessons["place"].tolist()]
+            has_row = list(map(bool, books.rows.at(lessons["place"])))
             lessons, after = lessons[has_row], after[has_row]
         labels, taught = books.labels_of(lessons["label"]), None
         if not books.learns:
@@ -137,18 +141,17 @@ class TableReplay:
         self, scored: Table, lessons: np.ndarray, labels: list[Any], after: Any
     ) -> tuple[np.ndarray, Table | list[Any]]:
         """Return the predictions, and the lessons' events as a table if they make one."""
-        packer, blobs = (
-            self._books.packer,
-            [self._books.rows[at] for at in lessons["place"].tolist()],
-        )
-        n_rows, table = scored.n_rows, packer.table(blobs, self._driver.nominal)
-        taught = [] if table else list(map(packer.unpack, blobs))
+        books, n_rows = self._books, scored.n_rows
+        blobs = books.rows.at(lessons["place"])
+        table, histories = books.packer.table(blobs, self._driver.nominal)
+        taught = [] if table else [books.packer.unpack(blob)[0] for blob in blobs]
         order = np.concatenate([2 * np.arange(n_rows) + 1, 2 * after]).argsort(kind="stable")
         both: Any = scored
         if table:
-            both = scored.followed_by(self._with_history(table, lessons["place"])).take(order)
+            earlier = self._with_history(table, books.histories(histories))
+            both = scored.followed_by(earlier).take(order)
         elif taught:
-            both = [*scored.events(), *map(self._books.event, lessons["place"].tolist())]
+            both = [*scored.events(), *map(books.event, lessons["place"].tolist())]
             both = [both[row] for row in order.tolist()]
         y = [None] * n_rows + labels
         times = np.concatenate(
@@ -169,10 +172,10 @@ class TableReplay:
             columns.append(shown)
         return columns
 
-    def _with_history(self, table: Table, places: np.ndarray) -> Table:
+    def _with_history(self, table: Table, histories: np.ndarray) -> Table:
         if not self._entities:
             return table
-        history = self._books.names.columns(self._books.live.ledger.features[places])
+        history = self._books.names.columns(histories)
         return Table([*table.columns, *history], table.n_rows)
 
     def _keep_served(self, places: np.ndarray, table: np.ndarray, classes: list[Any]) -> None:
@@ -187,7 +190,7 @@ class TableReplay:
         self, taught: Table | list[Any], lessons: np.ndarray, after: np.ndarray, classes: list[Any]
     ) -> Judged:
         books, entities = self._books, self._books.options.entities
-        blobs = [books.served[place] for place in lessons["place"].tolist()]
+        blobs = books.served.at(lessons["place"])
         rows = (np.array(list(map(bool, blobs)), bool) & ~lessons["is_correction"]).nonzero()[0]
         n_codes = len(books.labels.classes)
         # Zeros fill the places of the classes that came later.

@@ -27,6 +27,8 @@ ENTRY = record(
     is_reachable=np.bool_,  # a label can still find it
     has_row=np.bool_,  # its features are kept, so it can still be learned
     has_doubtful_time=np.bool_,
+    is_alert=np.bool_,
+    is_withheld=np.bool_,  # a label came and was left out, so silence does not mean the default
 )
 TALLY = record(
     n_used=np.int64,
@@ -54,21 +56,19 @@ _CURSORS = ("ended", "presumed", "released")
 
 
 class Ledger(NamedTuple):
-    """By place. An event's own features are kept outside, at the same places."""
+    """By place. An event's features are kept outside, at the same places."""
 
     entries: Annotated[np.ndarray, Array(ENTRY, "room")]
     ids: Annotated[np.ndarray, Array(np.int64, "room", any_value=True)]
     entity_keys: Annotated[np.ndarray, Array(np.int64, "room", "kinds", any_value=True)]
     ordinals: Annotated[np.ndarray, Array(np.int64, "room", "kinds")]  # among its entities' labels
-    features: Annotated[np.ndarray, Array(np.float32, "room", "width", any_value=True)]  # history
     tally: Annotated[np.ndarray, Array(TALLY, 1)]
 
     @staticmethod
     def start(n_kinds: int) -> "Ledger":
         tally, (keys, ordinals) = np.zeros(1, TALLY), np.zeros((2, 0, n_kinds), np.int64)
         tally["last_label"] = NO_LABEL
-        features = np.zeros((0, 0), np.float32)
-        return Ledger(np.zeros(0, ENTRY), np.zeros(0, np.int64), keys, ordinals, features, tally)
+        return Ledger(np.zeros(0, ENTRY), np.zeros(0, np.int64), keys, ordinals, tally)
 
     @property
     def n_used(self) -> int:
@@ -77,10 +77,6 @@ class Ledger(NamedTuple):
     def check(self, sizes: Sizes) -> None:
         require(0 <= self.n_used <= len(self.entries), "n_used")
         require(all(0 <= self.tally[name][0] <= self.n_used for name in _CURSORS), "tally")
-
-    def widened(self, width: int) -> "Ledger":
-        more = (0, width - self.features.shape[1])
-        return self._replace(features=np.pad(self.features, ((0, 0), more), constant_values=np.nan))
 
     def keeping(self, places: np.ndarray, room: int) -> "Ledger":
         tally, states = self.tally.copy(), self.entries["state"][places]
@@ -105,7 +101,9 @@ class Ledger(NamedTuple):
         settled = ((entries["state"] == SETTLED) & entries["is_reachable"]).nonzero()[0]
         n_rows = max(min(max_waiting, tuning.CORRECTABLE_ROWS), len(waiting) // 4)
         settled = settled[-max(min(max_waiting, tuning.REMEMBERED_IDS), n_rows) :]
-        places = np.sort(np.concatenate([waiting, settled]))
+        is_kept = np.zeros(len(entries), bool)
+        is_kept[waiting] = is_kept[settled] = True
+        places = is_kept.nonzero()[0]
 
         spare = max(len(places) // 8, min(max(scored, _FIRST_ROOM), _SPARE_ROOM))
         ledger = self.keeping(places, len(places) + spare)

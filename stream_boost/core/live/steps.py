@@ -1,8 +1,8 @@
 """An event or a label arrives: the kernels that join the clock, the history and the ledger.
 
-They call no model. They write each event's history into the ledger, and list the lessons: which
-events to learn, with which labels, between which predictions. One event and a batch take the same
-kernel, which is why they agree.
+They call no model. They describe each event's history, and list the lessons: which events to learn,
+with which labels, between which predictions. One event and a batch take the same kernel, which is
+why they agree.
 """
 
 import math
@@ -73,9 +73,11 @@ class Events(NamedTuple):
     clocks: np.ndarray  # the time as it was believed to be
     has_few: np.ndarray  # (events, kinds): whether the kind had few entities so far
     may_lack_a_class: np.ndarray
+    histories: np.ndarray  # a row of features for each event that one call takes
 
     @staticmethod
-    def empty(n_events: int, n_kinds: int, n_numbers: int) -> "Events":
+    def empty(n_events: int, history: History) -> "Events":
+        n_kinds, n_numbers = len(history.n_of_kind), len(history.number_blocks)
         return Events(
             np.zeros(n_events, np.int64),
             np.full(n_events, np.nan),
@@ -87,6 +89,7 @@ class Events(NamedTuple):
             np.empty(n_events),
             np.empty((n_events, n_kinds), bool),
             np.empty(n_events, bool),
+            np.empty((1, history.width), np.float32),
         )
 
 
@@ -105,7 +108,7 @@ def take_events(live: Live, events: Events, start: int, stop: int) -> int:
         _settle_doubts(live)
         _end_waits(live)
         events.may_lack_a_class[event] = may_lack_a_class(live.arrivals, tally.scored)
-        place = _enter(live, events, event, is_doubtful)
+        place = _enter(live, events, event, events.histories[event - start], is_doubtful)
         if events.labels[event] != NO_LABEL:
             _take_label(live, place, events.labels[event], time)
     return stop
@@ -124,10 +127,10 @@ def catch_up(live: Live, time: float, serial: int) -> None:
 
 
 @inner
-def _enter(live: Live, events: Events, event: int, is_doubtful: bool) -> int:
+def _enter(live: Live, events: Events, event: int, features: np.ndarray, is_doubtful: bool) -> int:
     ledger, history, tally = live.ledger, live.history, live.ledger.tally[0]
     place, time, id = tally.n_used, events.times[event], events.ids[event]
-    entry, features = ledger.entries[place], ledger.features[place]
+    entry = ledger.entries[place]
     entry.serial, entry.last_label, entry.has_doubtful_time = (
         tally.scored,
         tally.last_label,
@@ -262,7 +265,7 @@ def _end_waits(live: Live) -> None:
         entry = entries[tally.presumed]
         if not now - entry.time > usual_delay:
             break
-        if entry.state == WAITING and entry.label == NO_LABEL:
+        if entry.state == WAITING and entry.label == NO_LABEL and not entry.is_withheld:
             _count_in_history(live, tally.presumed, rules.default_label)
         tally.presumed += 1
 
@@ -274,7 +277,7 @@ def _end_waits(live: Live) -> None:
         tally.ended += 1
         if entry.state != WAITING:
             continue
-        if entry.label == NO_LABEL and rules.default_label != NO_LABEL:
+        if entry.label == NO_LABEL and rules.default_label != NO_LABEL and not entry.is_withheld:
             entry.label, tally.defaulted = rules.default_label, tally.defaulted + 1
             _count_in_history(live, place, entry.label)
         if entry.label != NO_LABEL:

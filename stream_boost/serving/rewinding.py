@@ -1,0 +1,31 @@
+"""What a rollback does to an earlier state of a live model, as it replays what came since."""
+
+from typing import Any
+
+from stream_boost.core.live.keys import NO_KEY, NOWHERE
+from stream_boost.serving.features import digest
+from stream_boost.serving.join import identifier
+from stream_boost.serving.live import LiveModel
+
+
+def withhold_label(live: LiveModel, id: Any) -> None:
+    """This event had a label that is left out. It may get another, but never the default."""
+    books = live._driver.books
+    if (place := books.find(digest(identifier(id)))) != NOWHERE:
+        books.live.ledger.entries["is_withheld"][place] = True
+
+
+def skip_lessons(live: LiveModel, skips: bool) -> None:
+    """While it skips, events whose waits end count as expired."""
+    live._driver.skips_lessons = skips
+
+
+def keep_decisions(live: LiveModel, served_by: LiveModel) -> None:
+    """The decisions that were really given stand, for retries and for the monitor to judge."""
+    driver, other = live._driver, served_by._driver
+    for place, id in enumerate(driver.books.live.ledger.ids.tolist()):
+        there = NOWHERE if id == NO_KEY else other.books.find(id)
+        if there != NOWHERE and (decision := other.served(there)):
+            driver.books.live.ledger.entries["is_alert"][place] = decision.alert
+            driver.books.reasons[place] = other.books.reasons[there]
+            driver.keep_served(place, decision.probabilities)
