@@ -1,12 +1,16 @@
 """The model that a command line asks for, and what that model needs of a file."""
 
+import dataclasses
+import logging
 from argparse import Namespace
 from collections.abc import Collection, Sequence
 from datetime import timedelta
 from typing import Any
 
-from stream_boost.cli.files.labels import Labels
+from stream_boost.cli.files.jsonl import LineReader
 from stream_boost.cli.files.request import Request
+from stream_boost.encoding.conventions import Conventions
+from stream_boost.encoding.labels import Labels
 from stream_boost.estimators.saving import load
 from stream_boost.estimators.stream import StreamClassifier
 from stream_boost.serving.live import LiveModel
@@ -24,12 +28,15 @@ _ARGUMENTS = {
     "threshold": "threshold",
     "reasons": "reasons",
 }
+_USUAL_LABEL = "label"  # the key that `run` looks for
 _ALERT_OPTIONS = ("positive", "alerts_per_day", "threshold", "reasons")
 _NEEDS = {
     "label_wait": "time",
     "default_label": "label_wait",
     "alerts_per_day": "time",
 }
+
+log = logging.getLogger("stream_boost")
 
 
 def live_model(arguments: Namespace, nominal: Collection[str]) -> LiveModel:
@@ -49,6 +56,8 @@ def around(model: StreamClassifier | LiveModel, arguments: Namespace) -> LiveMod
 
 def with_options(live: LiveModel, arguments: Namespace, source: object) -> LiveModel:
     """Give a saved LiveModel the alerts that are asked for, and refuse any other change."""
+    if new := _new_nominal(arguments, live):
+        log.warning("%s was started without --nominal %s, which cannot apply now", source, new[0])
     asked, options = _options(arguments, live.model), live.options()
     for name, value in asked.items():
         may_change = name in _ALERT_OPTIONS and (name != "positive" or options[name] is None)
@@ -81,11 +90,11 @@ def model_to_continue(arguments: Namespace) -> StreamClassifier | LiveModel | No
     """Return the model that --from names, if it is given."""
     if getattr(arguments, "start", None) is None:
         return None
-    if arguments.model or arguments.seed is not None or set(arguments.nominal) - {arguments.label}:
-        raise ValueError("--model, --seed and --nominal describe a new model; drop them or --from")
     model = load(arguments.start)
-    if not isinstance(model.model if isinstance(model, LiveModel) else model, StreamClassifier):
+    if not isinstance(_inner(model), StreamClassifier):
         raise ValueError(f"{arguments.start}: this model can score, but cannot go on learning")
+    if arguments.model or arguments.seed is not None or _new_nominal(arguments, model):
+        raise ValueError("--model, --seed and --nominal describe a new model; drop them or --from")
     if unnamed := [repr(name) for name in model.features if not isinstance(name, str)]:
         raise ValueError(
             f"{arguments.start}: no column can match a feature whose name is not text, "
@@ -101,17 +110,59 @@ def request_for(arguments: Namespace, model: Any = None, **wanted: Any) -> Reque
     wanted |= {name: getattr(arguments, name) for name in options if name in arguments}
     wanted["entities"] = _given(arguments).get("entities", ())
     if model is not None:
+        if "label" in arguments:
+            wanted["label"] = label_name(arguments, model)
         wanted["features"] = [str(name) for name in model.features]
         wanted["categories"] = {str(name): set(model.categories(name)) for name in model.features}
         of_label = {wanted.get("label")}.intersection(wanted.get("nominal", ()))
         wanted["nominal"] = [*map(str, model.nominal_attributes or ()), *of_label]
-        wanted["classes"] = list(model.classes)
+        wanted["classes"] = _classes(model)
+        wanted["conventions"] = _inner(model).conventions or Conventions.plain()
     if isinstance(model, LiveModel):
         wanted["time"] = None if model.time is None else str(model.time)
         wanted["entities"] = [str(name) for name in model.entities]
         named = [label for label in (model.default_label, model.positive) if label is not None]
         wanted["classes"] += named  # the model may not have learned them yet
     return Request(**wanted)
+
+
+def line_reader(arguments: Namespace, live: LiveModel) -> LineReader:
+    """Return `run`'s reader. The model remembers how it reads, so a restart changes nothing."""
+    request = request_for(arguments, live, keep=[arguments.id])
+    conventions = live.model.conventions or Conventions.plain(request.features)
+    given = list(filter(None, (request.decimal, request.dates)))
+    conventions = live.model.conventions = conventions.told(given)._replace(label=request.label)
+    # Only these match a key in another letter case: those learned since depend on the restarts.
+    features, ignore = list(conventions.spellings), list(request.ignore)
+    is_free = _USUAL_LABEL not in (*request.features, request.label, arguments.id)
+    other_label = _USUAL_LABEL if is_free and not arguments.label else ""
+    ignore += filter(None, [other_label])
+    changes = {"features": features, "conventions": conventions, "ignore": ignore}
+    return LineReader(dataclasses.replace(request, **changes), other_label)
+
+
+def label_name(arguments: Namespace, model: Any) -> str:
+    """Return the label's column: the one that is named, or else the one that `model` learned."""
+    conventions = None if model is None else _inner(model).conventions
+    name = arguments.label or (conventions and conventions.label)
+    if not name and arguments.command != "run":
+        raise ValueError("name the column to predict with --label")
+    return name or _USUAL_LABEL
+
+
+def _inner(model: Any) -> Any:
+    return model.model if isinstance(model, LiveModel) else model
+
+
+def _classes(model: Any) -> list[Any]:
+    """Asking a stream model outright would make it learn the labels that it holds back."""
+    return model.report()["classes"] if getattr(model, "n_held", 0) else list(model.classes)
+
+
+def _new_nominal(arguments: Namespace, model: Any) -> list[str]:
+    """The columns that --nominal names and the model does not take as categories."""
+    known = {label_name(arguments, model), *(model.nominal_attributes or ())}
+    return [name for name in arguments.nominal if name not in known]
 
 
 def _given(arguments: Namespace) -> dict[str, Any]:
@@ -124,9 +175,9 @@ def _options(arguments: Namespace, model: Any) -> dict[str, Any]:
     """The options that are given, with each label read as a cell of the label's column is."""
     options = _given(arguments)
     for name in options.keys() & {"default_label", "positive"}:
-        nominal = arguments.label in arguments.nominal
+        nominal = label_name(arguments, model) in arguments.nominal
         text = options[name]
-        options[name] = Labels(arguments.label, list(model.classes), nominal).read(text)
+        options[name] = Labels(_classes(model), limited=False).read(text, nominal)
         if options[name] is None:
             raise ValueError(f"{_flag(name)} must name a class, and {text!r} stands for no label")
     return options

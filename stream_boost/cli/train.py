@@ -9,6 +9,7 @@ from stream_boost.cli.hints import with_hints
 from stream_boost.cli.models import (
     around,
     asks_for_live_model,
+    label_name,
     model_to_continue,
     new_model,
     request_for,
@@ -25,6 +26,7 @@ from stream_boost.serving.live import LiveModel
 def main(arguments: Namespace) -> None:
     check_outputs([arguments.output], inputs=[arguments.file, arguments.start])
     saved = model_to_continue(arguments)
+    arguments.label = label_name(arguments, saved)
     is_live = isinstance(saved, LiveModel) or asks_for_live_model(arguments)
     # Wrong options are refused before the file is read, though only it can say what is nominal.
     live = around(new_model(arguments, ()) if saved is None else saved, arguments)
@@ -43,6 +45,8 @@ def main(arguments: Namespace) -> None:
                     replay(batch, live, delay, arguments.id)
                 else:
                     _learn(batch, live.model)
+    features = filter(request.is_feature, rows.names)
+    live.model.conventions = rows.finder.found(features, request.label, request.time)
     model = live if is_live else live.model
     model.save(arguments.output)
     print(

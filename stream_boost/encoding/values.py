@@ -16,6 +16,7 @@ MISSING = math.nan
 # Narrower than float(), which also takes "1_000" and digits of other scripts.
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)", re.I | re.A)
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")  # as a column of codes with gaps is often saved
 _NUMBER_TYPES = (float, int, np.bool_, Decimal, numbers.Real)
 _WORDS = {"": MISSING, "true": 1.0, "false": 0.0}
 _LONGEST_NUMBER = 64  # characters; longer text is a category, and stays out of the cache
@@ -26,11 +27,11 @@ _MICROSECOND = dt.timedelta(microseconds=1)
 def interpret(name: Hashable, value: Any, nominal: bool = False) -> float | str:
     """Return a value of feature `name` as a number (NaN if missing) or a category (a string).
 
-    The values of a `nominal` feature are all categories, and 7, 7.0 and "7" are the same one.
+    The values of a `nominal` feature are all categories, and 7, 7.0, "7" and "7.0" are one.
     """
     if isinstance(value, str):
         if nominal:
-            return str(value) if value.strip() else MISSING
+            return _read_category(value)
         return _read_text(value) if len(value) <= _LONGEST_NUMBER else str(value)
     if nominal and type(value) is int:
         return str(value)
@@ -73,6 +74,15 @@ def _read_text(text: str) -> float | str:
         except ValueError:
             return str(text)
     return _WORDS.get(bare.lower(), str(text))
+
+
+def _read_category(text: str) -> float | str:
+    """What a CSV file spells must be the category that the typed value is."""
+    if ".0" in text and (whole := _WHOLE.fullmatch(text)):
+        return whole[1]
+    if text in ("true", "TRUE", "false", "FALSE"):
+        return text.capitalize()
+    return str(text) if text.strip() else MISSING
 
 
 def _read_number(name: Hashable, value: Any) -> float:

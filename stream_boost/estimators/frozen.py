@@ -20,6 +20,7 @@ from stream_boost.core.stream.chunk import over, run_steps
 from stream_boost.core.stream.committee import CommitteeScorer, StoredCommitteeScorer
 from stream_boost.core.stream.forest import ForestScorer
 from stream_boost.core.stream.pool import Pool
+from stream_boost.encoding.conventions import Conventions
 from stream_boost.encoding.events import Event, EventWriter, sparse_rows
 from stream_boost.encoding.labels import Labels
 from stream_boost.encoding.tables import Table
@@ -39,6 +40,7 @@ class StoredFrozenModel(NamedTuple):
     committee: StoredCommitteeScorer
     last_label_time: float | None
     version: str | None  # if it was given one under an earlier format
+    conventions: Conventions | None
 
 
 class _Workspace(threading.local):
@@ -58,12 +60,16 @@ class FrozenModel(Predictor):
     _kind = "frozen"
 
     def __init__(
-        self, scorer: Scorer, last_label_time: float | None, version: str | None = None
+        self,
+        scorer: Scorer,
+        last_label_time: float | None,
+        version: str | None = None,
+        conventions: Conventions | None = None,
     ) -> None:
         scorer = scorer._replace(vocabulary=scorer.vocabulary.with_text_aliases())
         scorer.committee.load_kernels()
         self._scorer, self._last_label_time, self._version = scorer, last_label_time, version
-        self._workspace = _Workspace(scorer)
+        self._workspace, self.conventions = _Workspace(scorer), conventions
 
     @functools.cached_property
     def version(self) -> str:
@@ -71,7 +77,7 @@ class FrozenModel(Predictor):
         if self._version is not None:
             return self._version
         digest = hashlib.sha256()
-        for value in _values(self._record()._replace(last_label_time=None)):
+        for value in _values((*self._record()[:4], None, None)):
             digest.update(value)
         return digest.hexdigest()[:16]
 
@@ -122,6 +128,7 @@ class FrozenModel(Predictor):
             committee.record(),
             self._last_label_time,
             self._version,
+            self.conventions,
         )
 
     def _to_tree(self) -> Tree:
@@ -129,9 +136,9 @@ class FrozenModel(Predictor):
 
     @classmethod
     def _from_tree(cls, tree: Tree) -> Self:
-        sizes, classes, vocabulary, committee, time, version = from_tree(StoredFrozenModel, tree)
+        sizes, classes, vocabulary, committee, *_ = stored = from_tree(StoredFrozenModel, tree)
         scorer = Scorer(classes.restore(), vocabulary.restore(sizes), committee.restore(sizes))
-        return cls(scorer, time, version)
+        return cls(scorer, stored.last_label_time, stored.version, stored.conventions)
 
 
 def _values(record: Any) -> Iterator[bytes]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from stream_boost.encoding.conventions import Conventions
 from stream_boost.encoding.events import Event
 from stream_boost.encoding.tables import Table
 from stream_boost.estimators.classes import Classes
@@ -17,6 +18,9 @@ _WORTH_A_TABLE = 24  # events; fewer are quicker one at a time
 
 class Predictor(Saveable):
     """The public face of a `Scorer`."""
+
+    # Of the file that a command taught it from. They have no part in what it answers in Python.
+    conventions: Conventions | None = None
 
     def _scoring(self) -> AbstractContextManager[Scorer]:
         """The model's scorer, which stays as it is within the context."""

@@ -18,6 +18,8 @@ from stream_boost.estimators.classes import Classes
 class RiverBooster:
     """Clones of a river classifier, which take each event as it comes, with no encoding."""
 
+    held = None  # it holds no label back
+
     def __init__(
         self,
         model: Any,

@@ -17,6 +17,7 @@ from stream_boost.core.records import Tree, from_tree, to_tree
 from stream_boost.core.rows import Sizes
 from stream_boost.core.stream.committee import Committee, StoredCommittee
 from stream_boost.core.stream.freezing import fits_afresh, for_no_more_labels
+from stream_boost.encoding.conventions import Conventions
 from stream_boost.encoding.events import Event
 from stream_boost.encoding.labels import MAX_CLASSES, Labels
 from stream_boost.encoding.tables import Table
@@ -42,6 +43,7 @@ class StoredStreamModel(NamedTuple):
     vocabulary: StoredVocabulary
     committee: StoredCommittee
     held: list[HeldEvent]
+    conventions: Conventions | None
 
 
 class StreamClassifier(Predictor, base.Classifier):
@@ -78,6 +80,20 @@ class StreamClassifier(Predictor, base.Classifier):
         """How many of `n_events` are held back, in case they come sorted by class."""
         with self._locked():
             return self._engine.n_events - self._engine.committee.n_events
+
+    @property
+    def features(self) -> list[Hashable]:
+        """With those of the events that are held back, which stay so."""
+        with self._locked():
+            held = (name for event in self._held_events() for name in event.x)
+            return list(dict.fromkeys([*self._engine.scorer.vocabulary.features, *held]))
+
+    def categories(self, feature: Hashable) -> list[str]:
+        with self._locked():
+            known = self._engine.scorer.vocabulary.features.get(feature)
+            held = (event.x.get(feature) for event in self._held_events())
+            texts = [*(known.codes if known else ()), *(v for v in held if isinstance(v, str))]
+            return list(dict.fromkeys(texts))
 
     @property
     def label_counts(self) -> dict[Any, int]:
@@ -152,9 +168,9 @@ class StreamClassifier(Predictor, base.Classifier):
         least = parameters.whole("min_events", min_events, 1)
         with self._locked():
             if not (self._engine.held or fits_afresh(self._engine.committee)):
-                return _frozen(self._engine, least)
+                return _frozen(self._engine, least, self.conventions)
             twin = copy.deepcopy(self)  # so that nobody waits for the work
-        return _frozen(twin._engine, least)
+        return _frozen(twin._engine, least, self.conventions)
 
     def clone(self, new_params: Tree | None = None, include_attributes: bool = False) -> Self:
         clone = super().clone(new_params)
@@ -191,6 +207,10 @@ class StreamClassifier(Predictor, base.Classifier):
         with self._locked():
             self._engine.settle()
             yield self._engine.scorer
+
+    def _held_events(self) -> list[HeldEvent]:
+        held = self._engine.held
+        return held.remaining(self._engine.committee.n_events) if held else []
 
     def _nominal(self) -> frozenset[Hashable]:
         return self._engine.scorer.vocabulary.nominal  # held labels stay held
@@ -313,11 +333,14 @@ class StreamClassifier(Predictor, base.Classifier):
             (classes, vocabulary, _), committee = self._engine.scorer, self._engine.committee
             sizes = vocabulary.sizes(len(classes.active))
             parts = classes.record(), vocabulary.record(), committee.record(sizes)
-            held = self._engine.held.remaining(committee.n_events) if self._engine.held else []
-            return to_tree(StoredStreamModel(self._parameters(), sizes, *parts, held))
+            held = self._held_events()
+            return to_tree(
+                StoredStreamModel(self._parameters(), sizes, *parts, held, self.conventions)
+            )
 
     def _restore(self, state: Tree) -> None:
-        _, sizes, classes, vocabulary, committee, held = from_tree(StoredStreamModel, state)
+        stored = from_tree(StoredStreamModel, state)
+        _, sizes, classes, vocabulary, committee, held, self.conventions = stored
         parts = classes.restore(), vocabulary.restore(sizes), committee.restore()
         engine = Engine(*parts, self._class_weights)
         for x, y, weight, time in held:
@@ -354,9 +377,13 @@ def _gathered(n_rows: int, scores: list[Scores], classes: Classes) -> np.ndarray
     return table
 
 
-def _frozen(engine: Engine, least: int) -> FrozenModel:
+def _frozen(engine: Engine, least: int, conventions: Conventions | None) -> FrozenModel:
     engine.settle()
     scorer = engine.scorer._replace(committee=for_no_more_labels(engine.committee, least))
     seen = engine.statistics
     scorer = scorer.supported(seen.column_counts, seen.code_counts, least)
-    return FrozenModel(scorer, seen.clock.item() if seen.clock[0] > -math.inf else None)
+    time, names = (
+        seen.clock.item() if seen.clock[0] > -math.inf else None,
+        scorer.vocabulary.features,
+    )
+    return FrozenModel(scorer, time, conventions=conventions and conventions.keeping(names))

@@ -1,7 +1,6 @@
 """Between events and their entities' history: the keys that go in, and the names that come out."""
 
 import functools
-import re
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -14,8 +13,6 @@ from stream_boost.core.live.keys import NO_KEY
 from stream_boost.encoding.tables import Column
 from stream_boost.encoding.values import MISSING, interpret
 from stream_boost.serving.features import Features, digest, with_one_nan
-
-_WHOLE = re.compile(r"(\d+)\.0+")  # as a column of ids with gaps is often saved
 
 
 @functools.lru_cache(maxsize=32_768)
@@ -35,8 +32,7 @@ def as_category(text: str) -> str:
 
 
 def _bare(text: str) -> str:
-    whole = "." in text and _WHOLE.fullmatch(text.strip())
-    return whole[1] if whole else text.strip()
+    return str(interpret("", text.strip(), nominal=True))
 
 
 class HistoryNames:

@@ -5,6 +5,7 @@ result for ever, so it imports nothing of ours. What it returns is checked like 
 """
 
 import hashlib
+import re
 from typing import Any
 
 import numpy as np
@@ -50,7 +51,8 @@ def _stream_model_2(state: Tree) -> Tree:
         and {**old["buffer"], "data": old["buffer"], "seed": recipe["seed"]},
     }
     committee["statistics"] = _statistics_2(state, model, committee)
-    return model | {"parameters": state["parameters"], "committee": committee, "held": []}
+    model |= {"parameters": state["parameters"], "committee": committee}
+    return model | {"held": [], "conventions": None}
 
 
 def _frozen_model_2(state: Tree) -> Tree:
@@ -60,8 +62,8 @@ def _frozen_model_2(state: Tree) -> Tree:
     members += [_online_scorer_2(recipe["online"], next(parts))] if recipe["online"] else []
     members += [_linear_2(next(parts))] if recipe["linear"] else []
     committee = {"members": members, "blend": _blend_scorer_2(old)}
-    time = state["last_label_time"]
-    return _encoding_2(state["engine"]) | {"committee": committee, "last_label_time": time}
+    model = _encoding_2(state["engine"]) | {"committee": committee}
+    return model | {"last_label_time": state["last_label_time"], "conventions": None}
 
 
 def _batch_model_2(state: Tree) -> Tree:
@@ -86,6 +88,10 @@ def _encoding_2(engine: Tree) -> Tree:
     slots = old["slot_numbering"] | {"taken": old["slots"]}
     codes = old["code_numbering"] | {"taken": old["codes"]}
     n_slots, n_codes = (len(each["taken"]) + len(each["free"]) for each in (slots, codes))
+    categories = [
+        _nominal_categories_2(texts) if name in old["nominal"] else texts
+        for name, texts in zip(old["names"], old["categories"], strict=True)
+    ]
     return {
         "sizes": {"classes": len(labels), "columns": 2 * n_slots, "codes": n_codes},
         "classes": {
@@ -94,8 +100,20 @@ def _encoding_2(engine: Tree) -> Tree:
             "last_seen": np.full(len(labels), -1),
             "patience": 0,
         },
-        "vocabulary": old | {"slots": slots, "codes": codes},
+        "vocabulary": old | {"slots": slots, "codes": codes, "categories": categories},
     }
+
+
+def _nominal_categories_2(texts: list[str]) -> list[str]:
+    """Now "7.0" is read as "7", and "true" as "True". Of two such twins, the plain one wins."""
+    taken, renamed = set(texts), []
+    for text in texts:
+        whole = re.fullmatch(r"(-?(?:0|[1-9][0-9]*))\.0+", text)
+        is_truth = text in ("true", "TRUE", "false", "FALSE")
+        plain = whole[1] if whole else text.capitalize() if is_truth else text
+        renamed.append(text if plain in taken else plain)
+        taken.add(plain)
+    return renamed
 
 
 def _pool_2(inputs: Any, weights: Any, offsets: np.ndarray, noise: float = 0.0) -> Tree:

@@ -28,7 +28,7 @@ def read_arff(text: Text, request: Request) -> Rows:
     nominal = set(request.nominal)
     if not request.features:  # a model that exists has made up its mind
         nominal.update(name for name, at in names.items() if kinds[at].startswith(("{", "string")))
-    reader = TableReader(request, nominal, points_are_usual=True)
+    reader = TableReader(request, nominal)
 
     def batches() -> Iterator[Batch]:
         for first, block in text.blocks(batch_rows(len(header))):
@@ -40,7 +40,7 @@ def read_arff(text: Text, request: Request) -> Rows:
             if lines:
                 yield reader.read({name: cells[at] for name, at in names.items()}, lines)
 
-    return Rows(batches(), names, nominal, reader.labels)
+    return Rows(batches(), names, nominal, reader.labels, reader.finder)
 
 
 def _data(number: int, line: str) -> str:

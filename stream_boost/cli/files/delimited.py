@@ -20,7 +20,8 @@ def read_delimited(text: Text, request: Request) -> Rows:
     header = find_header(text.head, request)
     cells = cell_names(header, text.head)
     names = column_names(cells, request)
-    reader = TableReader(request, request.nominal, points_are_usual=header.delimiter != ";")
+    semicolons = header.delimiter == ";" if len(cells) > 1 else None
+    reader = TableReader(request, request.nominal, semicolons)
 
     def batches() -> Iterator[Batch]:
         totals, total_line = 0, None
@@ -32,7 +33,7 @@ def read_delimited(text: Text, request: Request) -> Rows:
         if total_line and totals == 1:
             raise LineError(total_line, "the last row holds totals, not an event; remove it")
 
-    return Rows(batches(), names, request.nominal, reader.labels)
+    return Rows(batches(), names, request.nominal, reader.labels, reader.finder)
 
 
 def _body(

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from stream_boost.cli.files.records import Record, records
 from stream_boost.cli.files.request import LineError, Request
-from stream_boost.cli.files.spellings import MISSING_WORDS, readings
+from stream_boost.encoding.spellings import MISSING_WORDS, readings
 
 _DELIMITERS = ",;\t|"
 

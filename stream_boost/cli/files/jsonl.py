@@ -1,21 +1,163 @@
-"""JSON Lines: one flat object a line."""
+"""JSON Lines: one flat object a line, in a file or as `run` gets them."""
 
 import collections
+import functools
 import json
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from stream_boost.cli.files.columns import Columns, SpellingError
+import msgspec
+
 from stream_boost.cli.files.request import BATCH_ROWS, Batch, LineError, Request, Rows
-from stream_boost.cli.files.spellings import MISSING_WORDS, in_seconds
-from stream_boost.cli.files.text import Text
+from stream_boost.cli.files.text import MAX_LINE, Text
+from stream_boost.encoding.conventions import ConventionFinder, SpellingError
+from stream_boost.encoding.spellings import (
+    MISSING_WORDS,
+    date_in_seconds,
+    in_seconds,
+    read_time,
+    readings,
+    respell,
+)
 
-_MAX_REMEMBERED = 50_000  # keys or categories; events may bring new ones for ever
-_LONGEST_REMEMBERED = 64  # characters
+_MAX_REMEMBERED = 50_000  # keys; events may bring new ones for ever
+_LONGEST_CACHED = 64  # characters
+_NUMBERS, _NOT_NUMBERS = frozenset({int, float}), frozenset({str, list, dict})
+_decode = msgspec.json.Decoder(dict).decode
+
+
+class Line(NamedTuple):
+    x: dict[str, Any]  # the features, with the time and the entities
+    label: Any
+    id: Any
+
+
+class _Objects:
+    """Parts each object into its features, under the command's names, and the rest."""
+
+    def __init__(self, request: Request) -> None:
+        self.names: dict[str, None] = {}
+        self.labels = request.labels(request.nominal)
+        self._request = request
+        self._as_they_are: set[str] = set()  # keys known to be features, under that name
+        self._set_apart: set[str] = set()  # and keys known to be none
+        self._nominal = frozenset(request.nominal).difference(request.measures, request.entities)
+
+    def _split(self, line: str | bytes) -> tuple[dict[str, Any], dict[str, Any]]:
+        request, x, rest = self._request, _parse(line), {}
+        for key in [key for key in x if key not in self._as_they_are]:
+            if key in self._set_apart:
+                rest[key] = x.pop(key)
+                continue
+            name = request.rename(key, x)
+            rest[name] = value = x.pop(key)
+            if is_feature := request.is_feature(name):
+                x[name] = value
+            if len(self.names) < _MAX_REMEMBERED or request.knows(name):
+                self.names[name] = None
+                if request.rename(key, ()) == key and not (is_feature and key in request.keep):
+                    (self._as_they_are if is_feature else self._set_apart).add(key)
+        for name in request.date_features:
+            if type(x.get(name)) in _NUMBERS:
+                x[name] = date_in_seconds(x[name])
+        return x, rest
+
+    def _category(self, name: str, text: str) -> str | None:
+        """The value of a nominal column, or an entity's id."""
+        return None if text.strip() in MISSING_WORDS and name not in self._nominal else text.strip()
+
+
+class LineReader(_Objects):
+    """Reads each line on its own, so that neither other lines nor a restart change its meaning.
+
+    It guesses nothing: a string is a local number or date only by the model's conventions.
+    """
+
+    def __init__(self, request: Request, other_label: str = "") -> None:
+        """`other_label` is an ignored key that holds the label of a line without the usual one."""
+        super().__init__(request)
+        self._label, self._other_label = request.label or "", other_label
+        self._id, self._time = request.keep[0] if request.keep else "", request.time or ""
+        self._cached = functools.lru_cache(maxsize=16_384)(self._value)
+
+    def read(self, line: bytes) -> Line:
+        """Raises ValueError for a bad line."""
+        if len(line) > MAX_LINE:
+            raise ValueError(f"the line is longer than {MAX_LINE:,} bytes")
+        x, rest = self._split(line)
+        if type(x.get(self._time)) in _NUMBERS:
+            x[self._time] = in_seconds(x[self._time])
+        for name, value in x.items():
+            if type(value) in _NOT_NUMBERS:
+                _refuse_nested(name, value)
+                is_short = len(value) <= _LONGEST_CACHED
+                x[name] = self._cached(name, value) if is_short else self._value(name, value)
+        label = rest.get(self._label)
+        label = rest.get(self._other_label) if label is None else label
+        return Line(x, self.labels.read(label), rest.get(self._id))
+
+    def _value(self, name: str, text: str) -> Any:
+        request, text = self._request, text.strip()
+        if name in self._nominal or name in request.entities:
+            return self._category(name, text)
+        if text in request.categories.get(name, ()):
+            return text
+        allowed = request.conventions.spellings.get(name, request.conventions.other_spellings)
+        if name == request.time and text not in MISSING_WORDS:
+            return read_time(repr(name), text, allowed)
+        value = respell(text, readings(text) if allowed else None, allowed)
+        return value if value == value else None
+
+
+class _FileReader(_Objects):
+    """Turns lines into batches. Strings are read as the cells of a table are."""
+
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        self.finder: ConventionFinder = request.convention_finder()
+
+    def read(self, numbered: Sequence[tuple[int, str]]) -> Batch:
+        request = self._request
+        batch = Batch([], [], [n for n, _ in numbered], {name: [] for name in request.keep})
+        # For each key and each of its distinct strings, the rows that have it.
+        places: Any = collections.defaultdict(lambda: collections.defaultdict(list))
+        for row, (number, line) in enumerate(numbered):
+            try:
+                x, rest = self._split(line)
+                for name, value in x.items():
+                    if type(value) in _NOT_NUMBERS:
+                        _refuse_nested(name, value)
+                        places[name][value.strip()].append(row)
+                batch.labels.append(self.labels.read(rest.get(request.label or "")))
+            except ValueError as error:
+                raise LineError(number, error) from None
+            batch.events.append(x)
+            for name, values in batch.kept.items():
+                values.append(rest.get(name))
+
+        spelled = [n for n in places if n not in self._nominal and n not in request.entities]
+        try:
+            read = self.finder.read({name: list(places[name]) for name in spelled})
+        except SpellingError as error:
+            raise LineError(batch.lines[places[error.name][error.text][0]], error) from None
+        for name, texts in places.items():
+            values = read.get(name) or [self._category(name, text) for text in texts]
+            for rows, value in zip(texts.values(), values, strict=True):
+                for row in rows:
+                    batch.events[row][name] = value
+        return batch
+
+
+class ObjectReader(LineReader):
+    """One line as a batch."""
+
+    def read(self, numbered: Any) -> Any:
+        x, label, id = super().read(numbered[0][1].encode())
+        return Batch([x], [label], [numbered[0][0]], {self._id: [id]})
 
 
 def read_jsonl(text: Text, request: Request) -> Rows:
-    reader = ObjectReader(request)
+    reader = _FileReader(request)
 
     def batches() -> Iterator[Batch]:
         for first, block in text.blocks(BATCH_ROWS):
@@ -23,89 +165,22 @@ def read_jsonl(text: Text, request: Request) -> Rows:
                 yield reader.read(numbered)
         request.check(reader.names)  # only now: any key may first come in the last line
 
-    return Rows(batches(), reader.names, request.nominal, reader.labels)
+    return Rows(batches(), reader.names, request.nominal, reader.labels, reader.finder)
 
 
-class ObjectReader:
-    """Turns lines into batches. Strings are read as the cells of a table are."""
-
-    def __init__(self, request: Request) -> None:
-        self.names: dict[str, None] = {}
-        self._request = request
-        self._nominal = frozenset(request.nominal).difference(request.measures)
-        self._entities = frozenset(request.entities)
-        self._columns = Columns(request, points_are_usual=True)
-        self.labels = request.labels(request.nominal)
-        self._as_they_are: set[str] = set()  # keys known to be features, under that name
-        self._categories: set[tuple[str, str]] = set()  # keys and strings that need no reading
-
-    def read(self, numbered: Sequence[tuple[int, str]]) -> Batch:
-        batch = Batch([], [], [number for number, _ in numbered])
-        batch.kept = {name: [] for name in self._request.keep}
-        for number, line in numbered:
-            try:
-                self._add(_parse(line), batch)
-            except ValueError as error:
-                raise LineError(number, error) from None
-        self._read_strings(batch)
-        for name in self._request.times:
-            for event in batch.events:
-                if type(time := event.get(name)) in (int, float):
-                    event[name] = in_seconds(time)
-        return batch
-
-    def _add(self, record: dict[str, Any], batch: Batch) -> None:
-        request, others = self._request, {}
-        for key in [key for key in record if key not in self._as_they_are]:
-            name = request.rename(key, record)
-            others[name] = value = record.pop(key)
-            if request.is_feature(name):
-                record[name] = value
-                if request.rename(key, ()) == key and self._is_plain_feature(key):
-                    self._as_they_are.add(key)
-            if len(self.names) < _MAX_REMEMBERED or request.knows(name):
-                self.names[name] = None
-        batch.labels.append(self.labels.read(others.get(request.label or "")))
-        batch.events.append(record)
-        for name, values in batch.kept.items():
-            values.append(others.get(name))
-
-    def _is_plain_feature(self, key: str) -> bool:
-        return key not in self._request.keep and len(self._as_they_are) < _MAX_REMEMBERED
-
-    def _read_strings(self, batch: Batch) -> None:
-        # For each key and each of its distinct strings, the rows that have it.
-        places: dict[str, dict[str, list[int]]] = collections.defaultdict(dict)
-        for row, event in enumerate(batch.events):
-            for name, value in event.items():
-                kind = type(value)
-                if kind is str and name in self._entities:
-                    event[name] = None if value.strip() in MISSING_WORDS else value.strip()
-                elif kind is str and name in self._nominal:
-                    event[name] = value.strip()
-                elif kind is str and (name, value) not in self._categories:
-                    places[name].setdefault(value.strip(), []).append(row)
-                elif kind is list or kind is dict:
-                    problem = f"the value of {name!r} is nested; flatten it, or use --ignore"
-                    raise LineError(batch.lines[row], problem)
-        if not places:
-            return
-        try:
-            values = self._columns.read({name: list(texts) for name, texts in places.items()})
-        except SpellingError as error:
-            raise LineError(batch.lines[places[error.name][error.text][0]], error) from None
-        for name, texts in places.items():
-            room = len(self._categories) < _MAX_REMEMBERED and self._columns.holds_categories(name)
-            for (text, rows), value in zip(texts.items(), values[name], strict=True):
-                if room and value == text and len(text) <= _LONGEST_REMEMBERED:
-                    self._categories.add((name, text))
-                for row in rows:
-                    batch.events[row][name] = value
+def _refuse_nested(name: str, value: Any) -> None:
+    if type(value) is not str:
+        raise ValueError(f"the value of {name!r} is nested; flatten it, or use --ignore")
 
 
-def _parse(line: str) -> dict[str, Any]:
+def _parse(line: str | bytes) -> dict[str, Any]:
     try:
-        record = json.loads(line)
+        return _decode(line)
+    except (ValueError, RecursionError):
+        pass  # the slower json module also takes what Python writes: NaN and Infinity
+    try:
+        text = line if isinstance(line, str) else line.decode()
+        record = json.loads(text.removeprefix("\ufeff"), parse_constant=_constant)
     except json.JSONDecodeError as error:
         problem = f"not valid JSON ({error.msg}, at character {error.pos + 1})"
         raise ValueError(f"{problem}; each line must hold one whole object") from None
@@ -114,3 +189,7 @@ def _parse(line: str) -> dict[str, Any]:
     if not isinstance(record, dict):
         raise ValueError("not a JSON object; each line must hold one, with no array around them")
     return record
+
+
+def _constant(word: str) -> float | None:
+    return None if word == "NaN" else float(word)

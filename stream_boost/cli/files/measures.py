@@ -3,9 +3,11 @@
 import numpy as np
 
 from stream_boost.cli.files.request import Batch, LineError, Request
-from stream_boost.cli.files.spellings import compact_date
 from stream_boost.encoding.frames import read_frame
+from stream_boost.encoding.spellings import RECENT, compact_date, in_seconds
 from stream_boost.encoding.tables import read_column
+
+_SERIAL_DAYS = (36_526, 51_136)  # a spreadsheet's numbers for the years 2000 to 2039
 
 
 def set_apart(batch: Batch, request: Request, is_first: bool) -> Batch:
@@ -13,11 +15,8 @@ def set_apart(batch: Batch, request: Request, is_first: bool) -> Batch:
     if request.time:
         batch.times = _take_times(batch, request.time)
         _refuse(batch, np.isnan(batch.times), f"the time in column {request.time!r} is missing")
-        if is_first and all(map(compact_date, batch.times)):
-            raise ValueError(
-                f"{batch.times[0]:.0f} in column {request.time!r} may be a date or seconds; "
-                "write dates with separators, as in 2024-01-31"
-            )
+        if is_first:
+            _refuse_dates_as_numbers(batch.times, request)
     if request.label_time and batch.times is not None:
         batch.label_times = _take_times(batch, request.label_time)
         problem = f"the label's time in column {request.label_time!r} is before the event's"
@@ -27,9 +26,22 @@ def set_apart(batch: Batch, request: Request, is_first: bool) -> Batch:
     return batch
 
 
+def _refuse_dates_as_numbers(times: np.ndarray, request: Request) -> None:
+    """A model that has learned from seconds may well meet these ones later."""
+    knows_seconds = request.features and request.time not in request.conventions.date_columns
+    are_serial = _SERIAL_DAYS[0] <= times.min() and times.max() < _SERIAL_DAYS[1]
+    if all(map(compact_date, times)) or (are_serial and not knows_seconds):
+        raise ValueError(
+            f"{times[0]:.15g} in column {request.time!r} may be a date or seconds; "
+            "write dates with separators, as in 2024-01-31"
+        )
+
+
 def _take_times(batch: Batch, name: str) -> np.ndarray:
     times = _take(batch, name, "a time")
     _refuse(batch, np.isinf(times), f"the time in column {name!r} is infinite")
+    times, is_large = times.copy(), times >= RECENT[1]
+    times[is_large] = list(map(in_seconds, times[is_large].tolist()))
     return times
 
 

@@ -1,8 +1,11 @@
 """Open a file of events, whatever its format."""
 
+import bz2
 import contextlib
 import gzip
 import io
+import json
+import lzma
 import os
 import re
 import sys
@@ -17,30 +20,40 @@ from stream_boost.cli.files.arff import read_arff
 from stream_boost.cli.files.delimited import read_delimited
 from stream_boost.cli.files.jsonl import read_jsonl
 from stream_boost.cli.files.measures import set_apart
-from stream_boost.cli.files.parquet import read_parquet
-from stream_boost.cli.files.request import Request, Rows
+from stream_boost.cli.files.parquet import read_parquet, read_parquet_folder
+from stream_boost.cli.files.request import Batch, Request, Rows
 from stream_boost.cli.files.text import Text
 
-_GZIP, _PARQUET, _ZIP = b"\x1f\x8b", b"PAR1", b"PK\x03\x04"
+_COMPRESSIONS: dict[bytes, Any] = {  # by a pattern of their first bytes
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh[1-9](1AY|\x17rE)": bz2.open,
+    rb"\xfd7zXZ": lzma.open,
+    rb"\x28\xb5\x2f\xfd": lambda file: io.BufferedReader(pa.CompressedInputStream(file, "zstd")),
+}
+_PARQUET, _ZIP = b"PAR1", b"PK\x03\x04"
 _JSON = re.compile(r'\s*(\[\s*)?\{\s*["}]')
 _ARFF = re.compile(r"^\s*@relation\b", re.I | re.M)
 
 
 @contextlib.contextmanager
 def open_events(path: str, request: Request) -> Iterator[Rows]:
-    """Yield the rows of the file at `path`, or with "-" those of standard input.
+    """Yield the rows of the file or Parquet folder at `path`, or with "-" of standard input.
 
     A ValueError, raised here or by the caller over these rows, gains the file's name.
     """
     name = "standard input" if path == "-" else path
     with contextlib.ExitStack() as stack:
-        file = sys.stdin.buffer if path == "-" else stack.enter_context(Path(path).open("rb"))
         try:
-            rows = _read(file, path.lower().removesuffix(".gz"), request, stack)
-            rows.batches = (
-                set_apart(batch, request, not at) for at, batch in enumerate(rows.batches)
-            )
-            rows.fraction_read = lambda: _fraction_read(file)
+            if path != "-" and Path(path).is_dir():
+                rows = read_parquet_folder(path, request)
+            else:
+                file = (
+                    sys.stdin.buffer if path == "-" else stack.enter_context(Path(path).open("rb"))
+                )
+                with _damage_named():
+                    rows = _read(file, path.lower(), request, stack)
+                rows.fraction_read = lambda: _fraction_read(file)
+            rows.batches = _measured(rows.batches, request)
             try:
                 yield rows
             finally:  # it may explain an error, such as that no row has a label
@@ -50,27 +63,29 @@ def open_events(path: str, request: Request) -> Iterator[Rows]:
                 f"{name}: the text is not {error.encoding}; "
                 "name its encoding, as in --encoding cp1252 or --encoding utf-16"
             ) from None
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            raise ValueError(f"{name}: the gzip data is damaged or cut short ({error})") from None
         except (ValueError, pa.ArrowException) as error:
             raise ValueError(f"{name}: {error}") from None
 
 
 def _read(file: Any, name: str, request: Request, stack: contextlib.ExitStack) -> Rows:
-    if file.peek(2).startswith(_GZIP):
-        file = gzip.GzipFile(fileobj=file)
-    magic = file.peek(4)[:4]
-    if magic == _ZIP:
+    unpack = next((f for magic, f in _COMPRESSIONS.items() if re.match(magic, file.peek(8))), None)
+    file = unpack(file) if unpack else file
+    start = file.peek(4)[:4]
+    if start == _ZIP:
         raise ValueError("this is a workbook or a zip archive; save it as CSV, or unpack it")
-    if magic == _PARQUET:
-        if isinstance(file, gzip.GzipFile) or not file.seekable():
-            raise ValueError("Parquet cannot be read from a pipe or gzipped; name a plain file")
+    if start == _PARQUET:
+        if unpack or not file.seekable():
+            raise ValueError("Parquet cannot be read from a pipe or compressed; name a plain file")
         return read_parquet(file, request)
+    if (encoding := json.detect_encoding(start)).endswith(("le", "be")) and not re.search(
+        "[lb]e$", request.encoding, re.I
+    ):
+        raise ValueError(f"the text looks like {encoding} with no mark; pass --encoding {encoding}")
 
     decoded = io.TextIOWrapper(file, request.encoding, newline="")
     stack.callback(decoded.detach)  # or it would close the file as soon as it is dropped
     text = Text(decoded)
-    head = "".join(text.head).lstrip()
+    head, name = "".join(text.head).lstrip(), re.sub(r"\.(gz|bz2|xz|zst)$", "", name)
     if not head:
         raise ValueError("the file is empty")
     if name.endswith((".jsonl", ".ndjson", ".json")) or _JSON.match(head):
@@ -78,6 +93,22 @@ def _read(file: Any, name: str, request: Request, stack: contextlib.ExitStack) -
     if name.endswith(".arff") or _ARFF.search(head):
         return read_arff(text, request)
     return read_delimited(text, request)
+
+
+def _measured(batches: Iterator[Batch], request: Request) -> Iterator[Batch]:
+    with _damage_named():
+        for at, batch in enumerate(batches):
+            yield set_apart(batch, request, is_first=not at)
+
+
+@contextlib.contextmanager
+def _damage_named() -> Iterator[None]:
+    try:
+        yield
+    except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
+        if getattr(error, "errno", None):  # the system's, and not a decompressor's
+            raise
+        raise ValueError(f"the data is damaged or cut short ({error})") from None
 
 
 def _fraction_read(file: IO[bytes]) -> float | None:

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from stream_boost.cli.files.labels import Labels
+from stream_boost.cli.files.labels import LabelColumn
+from stream_boost.encoding.conventions import ConventionFinder, Conventions
 
 BATCH_ROWS = 8_000
 BATCH_CELLS = 1_000_000
@@ -41,6 +42,7 @@ class Request:
     features: Sequence[str] = ()  # of the model, if there is one already
     categories: Mapping[str, Collection[str]] = field(default_factory=dict)  # of each of those
     classes: Sequence[Any] = ()
+    conventions: Conventions = field(default_factory=Conventions.plain)  # that it remembers
     only_known_features: bool = False
     decimal: str | None = None
     dates: str | None = None
@@ -94,9 +96,17 @@ class Request:
         if not any(self.is_feature(name) and name not in self.measures for name in names):
             raise ValueError("no column is left to be a feature")
 
-    def labels(self, nominal: Collection[str]) -> Labels:
-        """Return a reader of the label's column."""
-        return Labels(self.label, self.classes, nominal=self.label in nominal)
+    def labels(self, nominal: Collection[str]) -> LabelColumn:
+        return LabelColumn(self.label, self.classes, nominal=self.label in nominal)
+
+    def convention_finder(self, semicolons: bool | None = None) -> ConventionFinder:
+        given = list(filter(None, (self.decimal, self.dates)))
+        return ConventionFinder(given, self.conventions, self.categories, semicolons)
+
+    @functools.cached_property
+    def date_features(self) -> list[str]:
+        """Those that the model learned as dates, so that their numbers may be in any unit."""
+        return [name for name in self.conventions.date_columns if name not in self.measures]
 
     @functools.cached_property
     def _features(self) -> frozenset[str]:
@@ -150,7 +160,8 @@ class Rows:
     batches: Iterator[Batch]
     names: Collection[str]  # of JSON Lines, those met so far
     nominal: Collection[str]  # those requested, and those that the file declares
-    labels: Labels
+    labels: LabelColumn
+    finder: ConventionFinder
     fraction_read: Callable[[], float | None] = lambda: None
 
 

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stream_boost.cli.files.columns import Columns, SpellingError, Value
 from stream_boost.cli.files.request import Batch, LineError, Request
-from stream_boost.cli.files.spellings import MISSING_WORDS, RECENT, in_seconds
+from stream_boost.encoding.conventions import SpellingError, Value
+from stream_boost.encoding.spellings import MISSING_WORDS, date_in_seconds
 
 MAX_COLUMNS = 20_000
 
@@ -32,12 +32,14 @@ def column_names(header: Sequence[str], request: Request) -> dict[str, int]:
 
 
 class TableReader:
-    """Reads the batches of one table. Arrow converts plain numbers, and `Columns` the rest."""
+    """Reads the batches of one table. Arrow converts plain numbers, and `finder` the rest."""
 
-    def __init__(self, request: Request, nominal: Collection[str], points_are_usual: bool) -> None:
+    def __init__(
+        self, request: Request, nominal: Collection[str], semicolons: bool | None = None
+    ) -> None:
         self._request = request
         self._nominal = frozenset(nominal).difference(request.measures)
-        self._columns = Columns(request, points_are_usual)
+        self.finder = request.convention_finder(semicolons)
         self.labels = request.labels(nominal)
         self._missing = pa.array(sorted(MISSING_WORDS))
 
@@ -47,23 +49,22 @@ class TableReader:
         spelled = {}
         for name, column in events.items():
             if not pa.types.is_string(column.type):
-                continue
-            if name in request.entities:
+                events[name] = self._typed(name, column)
+            elif name in request.entities:
                 events[name] = self._without_missing(column)
             elif name in self._nominal:
                 events[name] = pc.utf8_trim_whitespace(column)
             elif (numbers := self._plain_numbers(name, column)) is not None:
-                events[name] = numbers
+                events[name] = self._typed(name, numbers)
             else:
                 spelled[name] = pc.utf8_trim_whitespace(column).fill_null("").dictionary_encode()
 
         try:
-            values = self._columns.read({n: c.dictionary.to_pylist() for n, c in spelled.items()})
+            values = self.finder.read({n: c.dictionary.to_pylist() for n, c in spelled.items()})
         except SpellingError as error:
             row = spelled[error.name].to_pylist().index(error.text)
             raise LineError(lines[row], error) from None
         events.update({n: _array(values[n]).take(c.indices) for n, c in spelled.items()})
-        events.update({name: _read_times(events[name]) for name in request.times})
 
         labels = self._read_labels(cells[request.label]) if request.label else [None] * len(lines)
         kept = {name: cells[name].to_pylist() for name in request.keep}
@@ -88,30 +89,27 @@ class TableReader:
             texts = self._without_missing(texts)
             numbers = _cast(texts, pa.float64())
         if numbers is None:
-            return _iso_seconds(texts)
-        if self._columns.has_decimal_points(name) or not _may_have_point(texts):
+            return _cast(texts, pa.timestamp("us")) or _cast(texts, pa.timestamp("us", "UTC"))
+        if self.finder.has_decimal_points(name, ()) or not _may_have_point(texts):
             return numbers
-        dotted = texts.filter(pc.match_substring(texts, "."))
-        self._columns.note_evidence(name, dotted[:_EVIDENCE].to_pylist())
-        return numbers if not dotted or self._columns.has_decimal_points(name) else None
+        dotted = texts.filter(pc.match_substring(texts, "."))[:_EVIDENCE].to_pylist()
+        return numbers if not dotted or self.finder.has_decimal_points(name, dotted) else None
 
-
-def _read_times(times: pa.Array) -> pa.Array:
-    if not (pa.types.is_integer(times.type) or pa.types.is_floating(times.type)):
-        return times
-    numbers = times.to_numpy(zero_copy_only=False).astype(float)
-    is_large = numbers >= RECENT[1]
-    numbers[is_large] = list(map(in_seconds, numbers[is_large].tolist()))
-    return pa.array(numbers)
+    def _typed(self, name: str, column: pa.Array) -> pa.Array:
+        if name in self._nominal or name in self._request.entities:
+            return column
+        if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
+            self.finder.note_dates(name)
+            micros = column.cast(pa.timestamp("us"), safe=False).cast(pa.int64())
+            return pc.divide(micros.cast(pa.float64(), safe=False), 1e6)
+        is_number = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
+        if is_number and name in self._request.date_features:
+            return pa.array([n and date_in_seconds(n) for n in column.to_pylist()], pa.float64())
+        return column
 
 
 def _may_have_point(texts: pa.Array) -> bool:
     return b"." in texts.buffers()[2].to_pybytes()  # far quicker than a search of each cell
-
-
-def _iso_seconds(texts: pa.Array) -> pa.Array | None:
-    times = _cast(texts, pa.timestamp("us")) or _cast(texts, pa.timestamp("us", "UTC"))
-    return times and pc.divide(times.cast(pa.int64()).cast(pa.float64(), safe=False), 1e6)
 
 
 def _cast(texts: pa.Array, kind: pa.DataType) -> pa.Array | None:
