@@ -45,7 +45,8 @@ def parser() -> argparse.ArgumentParser:
     add("--report", default="stream-boost-demo.html", metavar="PAGE", help="default: %(default)s")
 
     add = command("evaluate", "score and then learn each row of a file, and print how well it went")
-    _labelled_file(add)
+    _file(add)
+    add("--label", required=True, metavar="COLUMN", help="the column to predict")
     _new_model(add)
     _live_model(add)
     _label_arrival(add)
@@ -59,7 +60,8 @@ def parser() -> argparse.ArgumentParser:
     _file_spelling(add)
 
     add = command("train", "learn the rows of a file, and save the model")
-    _labelled_file(add)
+    _file(add)
+    add("--label", metavar="COLUMN", help="the column to predict; with --from, the model's own")
     add("-o", "--output", required=True, metavar="MODEL", help="where to save the model")
     add("--from", dest="start", metavar="MODEL", help="go on from a saved model")
     add("--id", metavar="COLUMN", help="so that later labels can find the rows that still wait")
@@ -97,12 +99,8 @@ def parser() -> argparse.ArgumentParser:
 
 
 def _file(add: Any) -> None:
-    add("file", metavar="FILE", help="CSV, TSV, JSON Lines, Parquet or ARFF; - is standard input")
-
-
-def _labelled_file(add: Any) -> None:
-    _file(add)
-    add("--label", required=True, metavar="COLUMN", help="the column to predict")
+    formats = "CSV, TSV, JSON Lines, ARFF, or a Parquet file or folder"
+    add("file", metavar="FILE", help=f"{formats}; - is standard input")
 
 
 def _new_model(add: Any) -> None:

@@ -137,8 +137,10 @@ def line_reader(arguments: Namespace, live: LiveModel) -> LineReader:
     is_free = _USUAL_LABEL not in (*request.features, request.label, arguments.id)
     other_label = _USUAL_LABEL if is_free and not arguments.label else ""
     ignore += filter(None, [other_label])
-    changes = {"features": features, "conventions": conventions, "ignore": ignore}
-    return LineReader(dataclasses.replace(request, **changes), other_label)
+    request = dataclasses.replace(
+        request, features=features, conventions=conventions, ignore=ignore
+    )
+    return LineReader(request, other_label)
 
 
 def label_name(arguments: Namespace, model: Any) -> str:

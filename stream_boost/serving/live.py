@@ -11,7 +11,7 @@ import numpy as np
 from stream_boost.core import tuning
 from stream_boost.core.jit import interrupts_deferred
 from stream_boost.core.live.budget import Budget
-from stream_boost.core.live.keys import NOWHERE
+from stream_boost.core.live.keys import NOWHERE, place_of
 from stream_boost.core.records import LARGEST_COUNT, Array, Tree, from_tree, to_tree
 from stream_boost.encoding.events import Event
 from stream_boost.estimators.blended import StreamBoostClassifier
@@ -20,6 +20,7 @@ from stream_boost.estimators.saving import Saveable, loads
 from stream_boost.serving.books import Books, StoredBooks
 from stream_boost.serving.decisions import Decision, Decisions
 from stream_boost.serving.driver import Driver, read_time
+from stream_boost.serving.entities import entity_key
 from stream_boost.serving.features import digest
 from stream_boost.serving.join import identifier
 from stream_boost.serving.judged import Monitor
@@ -193,6 +194,14 @@ class LiveModel(Saveable):
 
     def categories(self, feature: Hashable) -> list[str]:
         return [] if feature in self.entities else self.model.categories(feature)
+
+    def n_events_of(self, entity: Hashable, id: Any) -> int:
+        """How many events with this id the history of `entity` has counted."""
+        with self._lock:
+            live = self._driver.books.live
+            key = entity_key(self.entities.index(entity), identifier(id))
+            row = place_of(live.entity_table, live.history.keys, key)
+            return 0 if row == NOWHERE else int(live.history.entities["n_events"][row])
 
     def options(self) -> dict[str, Any]:
         """By name, with durations in seconds."""

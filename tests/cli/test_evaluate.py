@@ -104,7 +104,7 @@ def test_flipped_labels_reach_the_summary_the_report_and_the_snapshots(cli, tmp_
     ("arguments", "stdin", "message"),
     [
         (["absent.csv"], "", "absent.csv: No such file"),
-        (["."], "", "Is a directory"),
+        (["."], "", "only Parquet files"),
         (["-"], "a,b\n1,2\n", "standard input: no column is named 'label'"),
         (["-"], "a,label\n", "no row has a label"),
         (["-"], "a,label\n1,\n", "no row has a label"),

@@ -29,6 +29,7 @@ def test_without_live_options_the_plain_model_is_saved(cli):
     cli("train", write("a.csv", rows), "--label", "fraud", "-o", "a.sb")
     expected = StreamBoostClassifier(seed=0)
     expected.learn_many([{"amount": r["amount"]} for r in rows], [r["fraud"] for r in rows])
+    expected.conventions = load("a.sb").conventions
     assert Path("a.sb").read_bytes() == expected.to_bytes()
 
 

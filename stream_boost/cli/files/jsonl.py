@@ -148,12 +148,14 @@ class _FileReader(_Objects):
         return batch
 
 
-class ObjectReader(LineReader):
-    """One line as a batch."""
-
-    def read(self, numbered: Any) -> Any:
-        x, label, id = super().read(numbered[0][1].encode())
-        return Batch([x], [label], [numbered[0][0]], {self._id: [id]})
+class ObjectReader(_FileReader):
+    def read(self, numbered: Sequence[tuple[int, str]]) -> Batch:
+        batch = super().read(numbered)
+        for x in batch.events:
+            x.update(
+                {n: in_seconds(x[n]) for n in self._request.times if type(x.get(n)) in _NUMBERS}
+            )
+        return batch
 
 
 def read_jsonl(text: Text, request: Request) -> Rows:
