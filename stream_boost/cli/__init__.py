@@ -1,5 +1,6 @@
 """The `stream-boost` command."""
 
+import contextlib
 import importlib
 import logging
 import os
@@ -28,11 +29,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _BY_SIGNAL + signal.SIGINT
     except BrokenPipeError:
         return _BY_SIGNAL + _SIGPIPE
-    except OSError as error:
-        log.error("error: %s", f"{error.filename}: {error.strerror}" if error.filename else error)
-        return 1
-    except ValueError as error:
-        log.error("error: %s", error)
+    except (OSError, ValueError) as error:
+        log.error("error: %s", describe(error))
         return 1
     finally:
         signal.signal(signal.SIGTERM, earlier)
@@ -53,7 +51,14 @@ class _Notes(logging.Handler):
     """One line a message, on whatever standard error is now: a progress bar replaces it."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        print(f"stream-boost: {printable(record.getMessage())}", file=sys.stderr)
+        with contextlib.suppress(OSError):  # a closed or full log must not end an event halfway
+            print(f"stream-boost: {printable(record.getMessage())}", file=sys.stderr)
+
+
+def describe(error: BaseException) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return str(error)
 
 
 def printable(text: str) -> str:

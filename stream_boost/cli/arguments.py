@@ -82,14 +82,35 @@ def parser() -> argparse.ArgumentParser:
 
     add = command("run", "serve and learn the events and labels that come on standard input")
     add("--state", required=True, metavar="FOLDER", help="for checkpoints, snapshots and rejects")
-    add("--label", default="label", metavar="KEY", help="default: %(default)s")
+    add("--label", metavar="KEY", help="default: the column that the model learned, or label")
     add("--id", default="id", metavar="KEY", help="joins a label to its event (default: id)")
     add("--from", dest="start", metavar="MODEL", help="start from a saved model")
     add("--checkpoint-every", type=_within(1), default=60, metavar="SECONDS", help="default: 60")
+    kept = "for `rollback` (default: %(default)s)"
+    add("--keep-states", type=_within(0, 1000), default=16, metavar="N", help=f"states {kept}")
+    add("--keep-gb", type=_budget, default=10, metavar="GB", help=f"disk space {kept}")
     _new_model(add)
     _live_model(add)
     _reasons(add)
     _value_spelling(add)
+
+    add = command("rollback", "list the earlier states of a stopped `run`, or go back to one")
+    add("--state", required=True, metavar="FOLDER", help="the folder of the `run`")
+    add("--to", type=_within(0), metavar="N", help="go back to this state, without later labels")
+    add(
+        "--leave-out",
+        nargs=2,
+        metavar=("FROM", "UNTIL"),
+        help="leave out only the labels that came from this time until that",
+    )
+    add(
+        "--leave-out-events",
+        nargs=2,
+        type=_within(0, 2**62),
+        metavar=("FIRST", "LAST"),
+        help="leave out only the labels that came while these events, by number, were the latest",
+    )
+    add("--json", action="store_true", help="list the states as JSON Lines")
 
     add = command("dashboard", "serve a live page and /metrics from a file of snapshots")
     add("snapshots", metavar="SNAPSHOTS", help="a file, a folder of them, or a quoted glob")

@@ -32,7 +32,25 @@ def read_jsonl(text):
     return [json.loads(line) for line in text.splitlines()]
 
 
-def spawn(*arguments):
+def as_lines(records):
+    return [json.dumps(record) + "\n" for record in records]
+
+
+def late_labels(rows, delay):
+    """Return the lines of a stream in which the last `delay` events still wait."""
+    events, records = list(stream(rows)), []
+    for row, (x, _) in enumerate(events):
+        records.append({"id": row, **x})
+        if row >= delay:
+            records.append({"id": row - delay, "label": events[row - delay][1]})
+    return as_lines(records)
+
+
+def run(cli, lines, *options, state="state", **expected):
+    return read_jsonl(cli("run", "--state", state, *options, stdin="".join(lines), **expected).out)
+
+
+def spawn(*arguments, stdin=subprocess.PIPE):
     command = [sys.executable, "-m", "stream_boost", *map(str, arguments)]
     pipe = subprocess.PIPE
-    return subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, text=True)
+    return subprocess.Popen(command, stdin=stdin, stdout=pipe, stderr=pipe, text=True)

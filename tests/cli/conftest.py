@@ -20,7 +20,7 @@ def read(tmp_path):
 
 
 @pytest.fixture
-def cli(tmp_path, monkeypatch, capsys):
+def cli(tmp_path, monkeypatch, capfd):
     """Run a command in this process and in a fresh folder, and check its exit status."""
     monkeypatch.chdir(tmp_path)
 
@@ -29,7 +29,7 @@ def cli(tmp_path, monkeypatch, capsys):
         with (tmp_path / "stdin").open() as file:
             monkeypatch.setattr(sys, "stdin", file)
             actual = main(list(map(str, arguments)))
-        out, err = capsys.readouterr()
+        out, err = capfd.readouterr()
         assert actual == status, err
         if status == 1:
             assert err.splitlines()[-1].startswith("stream-boost: error: ")

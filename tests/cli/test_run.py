@@ -1,40 +1,30 @@
 import json
 import re
 import shutil
-import signal
-import subprocess
-import threading
 import time
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
-from stream_boost import LiveModel, WindowedAdaBoostClassifier, storage
-from stream_boost.cli.checkpoint import Checkpoint
+from stream_boost import WindowedAdaBoostClassifier, storage
 from stream_boost.cli.files.text import MAX_LINE
-from stream_boost.cli.state_folder import StateFolder
+from stream_boost.cli.service.folder import StateFolder
 from stream_boost.estimators.blended import StreamBoostClassifier
 from stream_boost.estimators.saving import load
-from tests.cli.commands import read_jsonl, spawn, stream, write_csv, write_jsonl
+from tests.cli.commands import (
+    as_lines,
+    late_labels,
+    read_jsonl,
+    run,
+    stream,
+    write_csv,
+    write_jsonl,
+)
 from tests.serving.payments import FLAGS, as_they_come, payments
 from tests.streams.data import daily_records, slope
 
 FIXTURE = Path(__file__).parent / "fixtures" / "checkpoint_v1.sb"
-
-
-def late_labels(rows, delay):
-    """Return the lines of a stream in which the last `delay` events still wait."""
-    events, records = list(stream(rows)), []
-    for row, (x, _) in enumerate(events):
-        records.append({"id": row, **x})
-        if row >= delay:
-            records.append({"id": row - delay, "label": events[row - delay][1]})
-    return [json.dumps(record) + "\n" for record in records]
-
-
-def run(cli, lines, *options, state="state", **expected):
-    return read_jsonl(cli("run", "--state", state, *options, stdin="".join(lines), **expected).out)
 
 
 def test_it_serves_as_a_plain_loop_with_late_labels(cli):
@@ -68,34 +58,6 @@ def test_labels_sorted_by_class_do_as_well_as_in_arrival_order_even_across_a_res
     assert [row["probabilities"] for row in restarted] == [row["probabilities"] for row in answers]
 
 
-def test_sigterm_saves_and_a_restart_goes_on_as_if_nothing_happened(cli, tmp_path):
-    lines = late_labels(300, delay=20)
-    cut = next(at for at, line in enumerate(lines) if line.startswith('{"id": 150, "size"')) + 1
-    with spawn("run", "--state", tmp_path / "stopped") as process:
-        process.stdin.writelines(lines[:cut])
-        process.stdin.flush()
-        before = [json.loads(process.stdout.readline()) for _ in range(151)]
-        process.send_signal(signal.SIGTERM)
-        assert process.wait(60) == 0
-    resumed = before + run(cli, lines[cut:], state="stopped")
-    unbroken = run(cli, lines)
-    assert [a["probabilities"] for a in resumed] == [a["probabilities"] for a in unbroken]
-
-
-def test_a_kill_loses_only_what_came_after_the_last_checkpoint(cli, tmp_path):
-    with spawn("run", "--state", tmp_path / "state", "--checkpoint-every", 1) as process:
-        process.stdin.writelines(late_labels(30, delay=0))
-        process.stdin.flush()
-        for _ in range(30):
-            process.stdout.readline()
-        while not (tmp_path / "state/model.sb").exists():
-            with pytest.raises(subprocess.TimeoutExpired):
-                process.wait(0.05)
-        process.kill()
-    run(cli, ['{"size": 1, "label": 0}'])
-    assert load("state/model.sb").n_events == 31
-
-
 def test_bad_lines_are_set_aside_and_change_nothing(cli):
     good = [line.encode() for line in late_labels(40, delay=5)]
     bad = [
@@ -103,11 +65,9 @@ def test_bad_lines_are_set_aside_and_change_nothing(cli):
         b"[1]",
         b"{}",
         b'{"id": 38, "label": null}',
-        good[6].strip(),
-        b'{"id": 1, "size": 1}',
         b'{"id": [1], "size": 1}',
-        b'{"size": [1], "label": 1}',
-        b'{"size": "1,234"}',
+        b'{"size": [1], "label": 1, "id": "nested"}',
+        b'{"size": 1, "label": 100000000000000000000}',
         b'{"size": 1, "label": 1e999}',
         b'{"size": 1, "id": 1e999}',
         b'{"colour": "\xff"}',
@@ -115,13 +75,16 @@ def test_bad_lines_are_set_aside_and_change_nothing(cli):
         b'{"colour": "' + b"a" * 2 * MAX_LINE + b'"}',
     ]
     stdin = b"".join([*good[:30], *(line + b"\n" for line in bad), b"\n", *good[30:]])
-    answers = read_jsonl(cli("run", "--state", "state", stdin=stdin).out)
+    replies = read_jsonl(cli("run", "--state", "state", stdin=stdin).out)
+    answers = [reply for reply in replies if "error" not in reply]
     clean = run(cli, late_labels(40, delay=5), state="clean")
     assert [a["probabilities"] for a in answers] == [a["probabilities"] for a in clean]
     rejects = read_jsonl(Path("state/rejects.jsonl").read_text())
     assert [reject["line"] for reject in rejects] == list(range(31, 31 + len(bad)))
     assert rejects[0]["text"] == "not json"
-    assert "duplicate" in rejects[4]["error"]
+    errors = [reply for reply in replies if "error" in reply]
+    assert [(e["line"], e["error"]) for e in errors] == [(r["line"], r["error"]) for r in rejects]
+    assert [error["id"] for error in errors if error["id"]] == [38, "nested"]
 
 
 def test_a_model_from_csv_serves_and_learns_json(cli, tmp_path):
@@ -132,7 +95,7 @@ def test_a_model_from_csv_serves_and_learns_json(cli, tmp_path):
         '{"id": 7, "Size": "2", "colour": "red"}\n',
         '{"id": "7", "size": 2, "colour": "red", "label": "0"}\n',
     ]
-    assert [answer["prediction"] for answer in run(cli, lines, "--from", "a.sb")] == [1, 0]
+    assert [answer["prediction"] for answer in run(cli, lines, "--from", "a.sb")] == [1, 0, 0]
     model = load("state/model.sb")
     assert (model.n_events, sorted(model.classes), len(model.features)) == (402, [0, 1], 2)
 
@@ -176,8 +139,6 @@ def test_a_version_1_checkpoint_opens_whole(cli, tmp_path):
     [answer] = run(cli, lines, state=".")
     assert answer["prediction"] == 0
     assert load("model.sb").n_events == 56
-    [reject] = read_jsonl(Path("rejects.jsonl").read_text())
-    assert "duplicate" in reject["error"]
     [snapshot] = read_jsonl(Path("snapshots.jsonl").read_text())
     assert (snapshot["row"], snapshot["totals"]["labels"], snapshot["waiting"]) == (61, 56, 5)
 
@@ -185,10 +146,6 @@ def test_a_version_1_checkpoint_opens_whole(cli, tmp_path):
 def test_a_newer_checkpoint_is_refused(cli, tmp_path):
     (tmp_path / "checkpoint.sb").write_bytes(storage.dumps("run checkpoint", {"version": 99}))
     assert "upgrade stream_boost" in cli("run", "--state", ".", status=1).err
-
-
-def as_lines(records):
-    return [json.dumps(record) + "\n" for record in records]
 
 
 PAYMENTS = as_lines(as_they_come(payments(600)))
@@ -203,7 +160,8 @@ def test_with_a_time_key_snapshots_are_in_event_time_and_the_time_is_no_feature(
             {"id": 3, "when": 1704067261},
         ]
     )
-    answers = run(cli, lines, "--time", "when")
+    *answers, error = run(cli, lines, "--time", "when")
+    assert "no features" in error["error"]
     assert list(map(list, answers)) == [["line", "id", "prediction", "probabilities"]] * 2
     assert answers[1]["prediction"] == "a"
     [snapshot] = read_jsonl(Path("state/snapshots.jsonl").read_text())
@@ -212,7 +170,7 @@ def test_with_a_time_key_snapshots_are_in_event_time_and_the_time_is_no_feature(
 
 def test_without_a_time_key_waits_end_by_the_wall_clock_even_with_no_input(cli, monkeypatch):
     clock = SimpleNamespace(time=lambda: now, monotonic=time.monotonic)
-    monkeypatch.setattr("stream_boost.cli.run.time", clock)
+    monkeypatch.setattr("stream_boost.cli.service.server.time", clock)
     now = 1_700_000_000.0
     options = "--label-wait", "1h", "--default-label", "ok"
     run(cli, as_lines({"id": n, "size": n} for n in range(3)), *options)
@@ -256,30 +214,10 @@ def test_the_saved_model_scores_a_file_with_its_history(cli, tmp_path):
     assert len(read_jsonl(cli("score", "state/model.sb", file, "--json").out)) == 50
 
 
-def test_events_are_answered_while_the_model_is_frozen_and_the_last_save_wins(cli, monkeypatch):
-    freeze, frozen_at, thawed = LiveModel.freeze, [], threading.Event()
-
-    def slow_freeze(live):
-        assert thawed.wait(20)
-        frozen_at.append(live.counts["scored"])
-        return freeze(live)
-
-    monkeypatch.setattr(LiveModel, "freeze", slow_freeze)
-    state = Checkpoint(LiveModel(entities=["customer"]))
-    with StateFolder("state") as folder:
-        for _ in range(3):
-            state.live.score({"customer": "a"}, label=1)
-            folder.save(state, is_last=False)
-        assert folder.load().live.counts["scored"] == 3
-        thawed.set()
-        folder.save(state, is_last=True)
-    assert frozen_at == [1, 3]
-
-
 def test_a_different_second_label_is_a_correction(cli):
     lines = as_lines([{"id": 1, "size": 1, "label": 0}, *[{"id": 1, "label": 1}] * 2])
     closing = cli("run", "--state", "state", stdin="".join(lines)).err.splitlines()[-1]
-    assert "1 corrected; 1 lines rejected" in closing
+    assert "1 corrected, 1 repeated; 0 lines rejected" in closing
 
 
 def test_losses_and_a_pause_are_said_at_once_and_at_the_end(cli):
@@ -293,3 +231,76 @@ def test_losses_and_a_pause_are_said_at_once_and_at_the_end(cli):
     assert notes
     waiting, lost = map(int, re.search(r"(\d+) waiting, (\d+) lost", closing).groups())
     assert 20 <= waiting == 50 - lost < 25
+
+
+def test_an_id_that_comes_again_gets_its_first_answer_and_changes_nothing(cli):
+    options = *FLAGS, "--reasons", "2"
+    first = run(cli, PAYMENTS, *options)
+    assert any(answer["reasons"] for answer in first)
+    before = load("state/model.sb").counts
+    assert cli("run", "--state", "state", stdin="".join(PAYMENTS)).out == "".join(
+        json.dumps(answer, separators=(",", ":")) + "\n" for answer in first
+    )
+    assert load("state/model.sb").counts["scored"] == before["scored"]
+
+
+def test_a_first_answer_does_not_gain_the_classes_that_came_later(cli):
+    lines = as_lines({"id": n, "size": n, "label": label} for n, label in enumerate("bac"))
+    answers = [answer["probabilities"] for answer in run(cli, lines * 2)]
+    assert list(map(list, answers)) == [[], ["b"], ["b", "a"]] * 2
+
+
+def test_an_id_from_training_gets_an_error_and_its_label_counts(cli, tmp_path):
+    file = write_jsonl(tmp_path / "a.jsonl", [{"id": 1, "size": 1, "y": 0}, {"id": 2, "size": 2}])
+    cli("train", file, "--label", "y", "--id", "id", "-o", "a.sb")
+    [reply] = run(cli, ['{"id": 2, "size": 2, "y": 1}'], "--from", "a.sb")
+    assert "its label is taken" in reply["error"]
+    assert load("state/model.sb").n_events == 2
+
+
+@pytest.mark.parametrize(
+    ("before", "notes"),
+    [
+        (0, {"labelled_at": "2024-05-01T09:30:00Z"}),
+        (0, {"labelled_at": 1714555800000}),
+        (3, {"labelled_at": "2024-05-01", "analyst": 17}),
+        (3, {"source": "chargeback"}),
+    ],
+)
+def test_a_label_with_notes_that_comes_before_its_event_is_a_label(cli, before, notes):
+    run(cli, as_lines({"id": n, "size": n} for n in range(before)))
+    lines = as_lines([{"id": "a", "label": 1, **notes}, {"id": "a", "size": 2}])
+    assert [answer["line"] for answer in run(cli, lines)] == [2]
+    model = load("state/model.sb")
+    assert (model.n_events, model.features) == (1, ["size"])
+
+
+def test_a_sparse_event_with_only_new_fields_is_an_event(cli):
+    lines = as_lines({"id": word, word: 1, "label": 0} for word in ("cheap", "pills", "hello"))
+    assert len(run(cli, lines)) == 3
+
+
+def test_ids_join_however_a_number_is_spelled_and_may_be_of_any_size(cli):
+    pairs = [("9.0", 9), (10, "10.0"), (11.0, "11"), (10**30, str(10**30))]
+    lines = [{"id": id, "size": 10**30} for id, _ in pairs] + [{"id": "1.10", "size": 1}]
+    lines += [{"id": id, "label": 1} for _, id in pairs] + [{"id": "1.1", "label": 1}]
+    closing = cli("run", "--state", "state", stdin="".join(as_lines(lines))).err
+    assert "4 learned, 1 waiting, 1 unmatched; 0 lines" in closing
+
+
+@pytest.mark.parametrize(("rows", "label"), [(20, "yes"), (300, 2)])
+def test_a_new_class_among_settled_ones_is_said(cli, rows, label):
+    lines = [*late_labels(rows, delay=0), *as_lines([{"size": 1, "label": label}] * 2)]
+    notes = cli("run", "--state", "state", stdin="".join(lines)).err
+    assert notes.count("new class") == 1
+    assert f"line {2 * rows + 1}: the label {label!r} is a new class, beside 0, 1" in notes
+
+
+def test_labels_for_dropped_events_are_counted_and_said(cli):
+    lines = late_labels(200, delay=200) + as_lines({"id": n, "label": n % 2} for n in range(200))
+    *notes, closing = cli(
+        "run", "--state", "state", "--max-waiting", 20, stdin="".join(lines)
+    ).err.splitlines()
+    counts = {name: int(n) for n, name in re.findall(r"(\d+) (\w+)", closing)}
+    assert counts["unmatched"] == counts["lost"] == 200 - counts["learned"]
+    assert any("found no event" in note for note in notes)

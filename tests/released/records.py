@@ -156,13 +156,13 @@ def watch(monitor, calls):
 
 def run_command(folder, lines, *options):
     """Give JSON lines to `stream-boost run`, and return its answers."""
-    output = io.TextIOWrapper(io.BytesIO())
-    with tempfile.TemporaryFile("w+") as given:
+    with tempfile.TemporaryFile("w+") as given, tempfile.TemporaryFile("w+") as output:
         given.writelines(json.dumps(line) + "\n" for line in lines)
         given.seek(0)
         with mock.patch.multiple(sys, stdin=given, stdout=output):
             assert main(["run", "--state", str(folder), *options]) == 0
-    return [json.loads(line) for line in output.buffer.getvalue().splitlines()]
+        output.seek(0)
+        return [json.loads(line) for line in output]
 
 
 def beam_predictions(rows):

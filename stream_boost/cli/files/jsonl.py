@@ -148,16 +148,6 @@ class _FileReader(_Objects):
         return batch
 
 
-class ObjectReader(_FileReader):
-    def read(self, numbered: Sequence[tuple[int, str]]) -> Batch:
-        batch = super().read(numbered)
-        for x in batch.events:
-            x.update(
-                {n: in_seconds(x[n]) for n in self._request.times if type(x.get(n)) in _NUMBERS}
-            )
-        return batch
-
-
 def read_jsonl(text: Text, request: Request) -> Rows:
     reader = _FileReader(request)
 

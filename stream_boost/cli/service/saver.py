@@ -1,0 +1,94 @@
+"""Checkpoints that are written while events go on being served."""
+
+import logging
+import time
+from collections.abc import Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+from stream_boost.cli import describe
+from stream_boost.cli.service.checkpoint import Checkpoint
+from stream_boost.cli.service.folder import StateFolder
+from stream_boost.cli.service.retention import DAY, Limits
+from stream_boost.core.records import Tree
+
+# A state over this size is not written again until the journal has grown by this share of it.
+_LARGE_BYTES, _LEAST_GROWTH = 100e6, 0.01
+
+log = logging.getLogger("stream_boost")
+
+
+class Saver:
+    """A context. Serving stops only for a quick copy of the state, which one thread then writes.
+
+    Without `limits`, every earlier state is kept.
+    """
+
+    def __init__(
+        self, folder: StateFolder, state: Checkpoint, limits: Limits | None = None
+    ) -> None:
+        self._folder, self._state, self._limits = folder, state, limits
+        self._thread = ThreadPoolExecutor(1)
+        self._saving: Future[None] | None = None
+        self._saved_at = time.monotonic()
+        self._time = state.live.now
+        self._least_growth = 0.0
+        self._judged: dict[str, Any] = {}
+
+    def __enter__(self) -> "Saver":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._thread.shutdown()  # nothing may be written once the folder is another's
+
+    def see_snapshot(self, snapshot: Mapping[str, Any]) -> None:
+        """A state is listed with how well it was doing."""
+        recent = snapshot.get("recent") or snapshot["performance"]
+        self._judged = {name: recent.get(name) for name in ("accuracy", "average_precision")}
+
+    def save_if_due(self, position: int, every: float) -> None:
+        """Also after each day of event time, so that a quick replay leaves states to go back to."""
+        growth = position - self._state.summary.position
+        if growth <= self._least_growth or (self._saving and not self._saving.done()):
+            return
+        now = self._state.live.now
+        self._time = now if self._time is None else self._time
+        is_due = time.monotonic() >= self._saved_at + every
+        if is_due:
+            self._state.monitor.flush()  # a slow stream has a snapshot at least this often
+            self._saved_at = time.monotonic()
+        if is_due or (now is not None and abs(now - self._time) >= DAY):  # type: ignore[operator]
+            self._time = now
+            self._saving = self._thread.submit(self._write, self._copy(position), is_due)
+            self._saving.add_done_callback(_say_failure)
+
+    def save(self, position: int, with_model: bool = True, **changes: Any) -> None:
+        """Return once it is on the disk."""
+        if self._saving:
+            self._saving.exception()  # wait, so as not to hold two copies
+        self._write(self._copy(position, **changes), with_model)
+
+    def _copy(self, position: int, **changes: Any) -> Tree:
+        return self._state.next_state(position, time.time(), **self._judged | changes)
+
+    def _write(self, state: Tree, with_model: bool) -> None:
+        folder = self._folder
+        try:
+            copy = folder.save(state)
+        finally:
+            state.clear()  # a failure's traceback would keep it
+        size = folder.checkpoint.stat().st_size
+        self._least_growth = _LEAST_GROWTH * size if size > _LARGE_BYTES else 0
+        if self._limits:
+            folder.prune(copy.summary, self._limits)
+        if with_model:
+            folder.save_model(copy)
+
+
+def failure(error: BaseException) -> str:
+    return f"a save failed ({describe(error)}); nothing is lost, since the journal has it all"
+
+
+def _say_failure(saving: Future[None]) -> None:
+    if error := saving.exception():
+        log.warning("%s", failure(error))
