@@ -65,6 +65,7 @@ def parser() -> argparse.ArgumentParser:
     add("-o", "--output", required=True, metavar="MODEL", help="where to save the model")
     add("--from", dest="start", metavar="MODEL", help="go on from a saved model")
     add("--id", metavar="COLUMN", help="so that later labels can find the rows that still wait")
+    _as_is(add)
     _new_model(add)
     _live_model(add)
     _label_arrival(add)
@@ -77,6 +78,7 @@ def parser() -> argparse.ArgumentParser:
     add("-o", "--output", metavar="FILE", help="default: standard output")
     add("--json", action="store_true", help="write JSON Lines, not CSV")
     add("--time", metavar="COLUMN", help="default: the column that the model was trained with")
+    _as_is(add)
     _reasons(add)
     _file_spelling(add)
 
@@ -155,6 +157,10 @@ def _label_arrival(add: Any) -> None:
         help="a row's label comes just before the Nth row after it, or after a time such as 7d",
     )
     add("--label-time", metavar="COLUMN", help="when each label came; empty if none ever did")
+
+
+def _as_is(add: Any) -> None:
+    _columns(add, "--as-is", "take this column although the model knows it in another form")
 
 
 def _reasons(add: Any) -> None:

@@ -44,13 +44,7 @@ def _new_columns(batch: Batch, request: Request) -> dict[str, list[Any]]:
     names = list(events[0]) if isinstance(events, list) else events.column_names
     if len(names) > _MOST_COLUMNS:
         return {}
-
-    def values(name: str) -> list[Any]:
-        return (
-            [x.get(name) for x in events] if isinstance(events, list) else events[name].to_pylist()
-        )
-
-    return {n: values(n) for n in names if n not in (*request.entities, *request.features)}
+    return batch.sample(n for n in names if n not in (*request.entities, *request.features))
 
 
 def _warn_of_leaks(columns: dict[str, list[Any]], labels: list[Any]) -> None:

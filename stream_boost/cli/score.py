@@ -9,6 +9,7 @@ from typing import Any
 
 from stream_boost.cli.files.reader import open_events
 from stream_boost.cli.files.request import Batch, Request, listed
+from stream_boost.cli.form_watch import FormCheck
 from stream_boost.cli.models import request_for
 from stream_boost.cli.outputs import check_outputs
 from stream_boost.cli.predictions import PredictionWriter, Scored
@@ -23,11 +24,14 @@ log = logging.getLogger("stream_boost")
 
 def main(arguments: Namespace) -> None:
     check_outputs([arguments.output], inputs=[arguments.file, arguments.model_file])
-    model = load(arguments.model_file).freeze(min_events=1)  # any kind; no more labels will come
+    saved = load(arguments.model_file)
+    model = saved.freeze(min_events=1)  # any kind; no more labels will come
     if not len(model.classes) or not model.features:
         raise ValueError(f"{arguments.model_file}: the model has learned nothing yet")
     writer, request = _writer(arguments, model), _request(arguments, model)
     writer.check(model.classes)
+    is_batch = hasattr(saved, "fit")
+    check = FormCheck(saved.freeze() if is_batch else saved, arguments.as_is)
 
     def scored(batch: Batch) -> Scored:
         if isinstance(model, LiveModel):
@@ -43,7 +47,7 @@ def main(arguments: Namespace) -> None:
         else contextlib.nullcontext(sys.stdout.buffer) as out,
         with_progress(in_time_order(rows), wanted=to_file or not sys.stdout.isatty()) as batches,
     ):
-        writer.write(map(scored, batches), model.classes, out)
+        writer.write(map(scored, check.passing(batches)), model.classes, out)
     lacking = [name for name in request.features if name not in rows.names]
     if lacking := [name for name in lacking if name != getattr(model, "time", None)]:
         log.warning("the file lacks these features, scored as missing: %s", listed(lacking))

@@ -1,10 +1,12 @@
 """`stream-boost train`: from a file to a saved model."""
 
 from argparse import Namespace
+from datetime import timedelta
 
 from stream_boost.cli import summary
 from stream_boost.cli.files.reader import open_events
-from stream_boost.cli.files.request import Batch
+from stream_boost.cli.files.request import Batch, LineError
+from stream_boost.cli.form_watch import FormCheck, digit_ids
 from stream_boost.cli.hints import with_hints
 from stream_boost.cli.models import (
     around,
@@ -20,6 +22,7 @@ from stream_boost.cli.replay import LabelCheck, label_delay, replay
 from stream_boost.cli.sorted_files import in_learning_order
 from stream_boost.cli.time_order import in_time_order
 from stream_boost.estimators.stream import StreamClassifier
+from stream_boost.serving.join import DuplicateError, identifier
 from stream_boost.serving.live import LiveModel
 
 
@@ -32,21 +35,26 @@ def main(arguments: Namespace) -> None:
     live = around(new_model(arguments, ()) if saved is None else saved, arguments)
     request = request_for(arguments, saved, keep=[arguments.id] if arguments.id else [])
     delay = label_delay(arguments, request.time)
+    ids: dict[str, bool | None] = {}
     with open_events(arguments.file, request) as rows:
         if saved is None:
             live = around(new_model(arguments, rows.nominal), arguments)
         before, labels = live.model.n_events, LabelCheck(arguments.label, live)
         with with_progress(in_time_order(rows)) as read:
             batches = labels.passing(with_hints(read, request))
+            if saved is not None:  # later on, the model has learned what the file is like
+                batches = FormCheck(saved, arguments.as_is).passing(batches, only_first=True)
             if not request.time:
                 batches = in_learning_order(batches, arguments.seed or 0)
             for batch in batches:
+                ids = ids or digit_ids(batch, request.entities)
                 if is_live:
-                    replay(batch, live, delay, arguments.id)
+                    _replay(batch, live, delay, arguments.id)
                 else:
                     _learn(batch, live.model)
     features = filter(request.is_feature, rows.names)
-    live.model.conventions = rows.finder.found(features, request.label, request.time)
+    conventions = rows.finder.found(features, request.label, request.time)
+    live.model.conventions = conventions._replace(digit_ids=ids)
     model = live if is_live else live.model
     model.save(arguments.output)
     print(
@@ -59,6 +67,20 @@ def main(arguments: Namespace) -> None:
             print("they can get only the labels in this file; for later ones, name their --id")
     for note in summary.learning_notes(live.paused, live.counts):
         print(note)
+
+
+def _replay(batch: Batch, live: LiveModel, delay: int | timedelta | None, id: str | None) -> None:
+    try:
+        replay(batch, live, delay, id)
+    except DuplicateError as error:  # it changed nothing, so the culprit can be looked for
+        lines: dict[str, int] = {}
+        for line, each in zip(batch.lines, batch.kept[id or ""], strict=True):
+            if each in (None, ""):
+                continue
+            if each in live or lines.setdefault(identifier(each), line) != line:
+                problem = f"the id {each!r} in column {id!r} already has an event"
+                raise LineError(line, problem) from error
+        raise
 
 
 def _learn(batch: Batch, model: StreamClassifier) -> None:

@@ -39,11 +39,12 @@ class Conventions(NamedTuple):
     other_spellings: tuple[str, ...]  # of any other column
     date_columns: list[str]
     semicolons: bool | None  # whether they separated the cells, if anything did
+    digit_ids: dict[str, bool | None]  # by entity: whether its ids were all digits, or none
 
     @staticmethod
     def plain(names: Iterable[str] = ()) -> "Conventions":
         """Of columns that are spelled as programs do."""
-        return Conventions(None, None, dict.fromkeys(names, ()), (), [], None)
+        return Conventions(None, None, dict.fromkeys(names, ()), (), [], None, {})
 
     def told(self, given: Collection[str]) -> "Conventions":
         """With the `given` decimal mark or date order in every column."""

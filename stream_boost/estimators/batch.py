@@ -238,9 +238,12 @@ class AdaBoostClassifier(Saveable, ClassifierMixin, BaseEstimator):
         It knows no feature or category that fewer than `min_events` rows had.
         """
         self._require_fit()
-        vocabulary, ensemble, column_counts, code_counts = self._voters.record().restore()
+        vocabulary, ensemble, column_counts, code_counts, numbers = self._voters.record().restore()
         scorer = fit_scorer(ensemble, vocabulary, self.classes_.tolist())
-        return FrozenModel(scorer.supported(column_counts, code_counts, min_events), None)
+        scorer = scorer.supported(column_counts, code_counts, min_events)
+        names = scorer.vocabulary.features
+        numbers = numbers and {name: numbers[name] for name in names if name in numbers}
+        return FrozenModel(scorer, None, numbers=numbers)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -22,12 +22,14 @@ from stream_boost.core.stream.forest import ForestScorer
 from stream_boost.core.stream.pool import Pool
 from stream_boost.encoding.conventions import Conventions
 from stream_boost.encoding.events import Event, EventWriter, sparse_rows
+from stream_boost.encoding.forms import Form
 from stream_boost.encoding.labels import Labels
 from stream_boost.encoding.tables import Table
 from stream_boost.encoding.values import seconds
 from stream_boost.encoding.vocabulary import StoredVocabulary, Vocabulary
 from stream_boost.estimators import parameters
 from stream_boost.estimators.classes import Classes, StoredClasses
+from stream_boost.estimators.forms import Numbers, frozen_forms, numbers_in, reliances_of
 from stream_boost.estimators.predictor import Predictor
 from stream_boost.estimators.saving import loads
 from stream_boost.estimators.scorer import Scorer
@@ -41,6 +43,7 @@ class StoredFrozenModel(NamedTuple):
     last_label_time: float | None
     version: str | None  # if it was given one under an earlier format
     conventions: Conventions | None
+    numbers: Numbers | None  # their sizes; with None, the thresholds tell
 
 
 class _Workspace(threading.local):
@@ -65,11 +68,12 @@ class FrozenModel(Predictor):
         last_label_time: float | None,
         version: str | None = None,
         conventions: Conventions | None = None,
+        numbers: Numbers | None = None,
     ) -> None:
         scorer = scorer._replace(vocabulary=scorer.vocabulary.with_text_aliases())
         scorer.committee.load_kernels()
         self._scorer, self._last_label_time, self._version = scorer, last_label_time, version
-        self._workspace, self.conventions = _Workspace(scorer), conventions
+        self._workspace, self.conventions, self._numbers = _Workspace(scorer), conventions, numbers
 
     @functools.cached_property
     def version(self) -> str:
@@ -77,7 +81,8 @@ class FrozenModel(Predictor):
         if self._version is not None:
             return self._version
         digest = hashlib.sha256()
-        for value in _values((*self._record()[:4], None, None)):
+        sizes, classes, vocabulary, committee, *_ = self._record()
+        for value in _values((sizes, classes, vocabulary, committee, None, None)):
             digest.update(value)
         return digest.hexdigest()[:16]
 
@@ -89,6 +94,9 @@ class FrozenModel(Predictor):
     @property
     def nominal_attributes(self) -> frozenset[Hashable]:
         return self._scorer.vocabulary.declared_nominal
+
+    def forms(self) -> dict[Hashable, Form]:
+        return frozen_forms(self._scorer, self._numbers)
 
     def freeze(self, min_events: int = tuning.LEAST_SUPPORT) -> Self:
         """Itself. It no longer knows how many events had each name."""
@@ -129,6 +137,7 @@ class FrozenModel(Predictor):
             self._last_label_time,
             self._version,
             self.conventions,
+            self._numbers,
         )
 
     def _to_tree(self) -> Tree:
@@ -138,7 +147,9 @@ class FrozenModel(Predictor):
     def _from_tree(cls, tree: Tree) -> Self:
         sizes, classes, vocabulary, committee, *_ = stored = from_tree(StoredFrozenModel, tree)
         scorer = Scorer(classes.restore(), vocabulary.restore(sizes), committee.restore(sizes))
-        return cls(scorer, stored.last_label_time, stored.version, stored.conventions)
+        return cls(
+            scorer, stored.last_label_time, stored.version, stored.conventions, stored.numbers
+        )
 
 
 def _values(record: Any) -> Iterator[bytes]:
@@ -209,4 +220,7 @@ def fit_events(
     ensemble, _, _ = finish(fit_forest(data, settings))
     time = None if last_label_time is None else seconds("last_label_time", last_label_time)
     scorer = fit_scorer(ensemble, vocabulary, classes.classes)
-    return FrozenModel(scorer.supported(*count_uses(data.rows, sizes), min_events), time)
+    by_column, by_code = count_uses(data.rows, sizes)
+    scorer = scorer.supported(by_column, by_code, min_events)
+    numbers = numbers_in(data.rows, by_column, vocabulary, reliances_of(scorer))
+    return FrozenModel(scorer, time, numbers=numbers)

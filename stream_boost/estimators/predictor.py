@@ -8,6 +8,7 @@ import numpy as np
 
 from stream_boost.encoding.conventions import Conventions
 from stream_boost.encoding.events import Event
+from stream_boost.encoding.forms import Form
 from stream_boost.encoding.tables import Table
 from stream_boost.estimators.classes import Classes
 from stream_boost.estimators.saving import Saveable
@@ -55,6 +56,10 @@ class Predictor(Saveable):
         """Each feature's share of what the trees now know, the largest first."""
         with self._scoring() as scorer:
             return largest_first(scorer.importances())
+
+    def forms(self) -> dict[Hashable, Form]:
+        """How it knows each of the features that it relies on, for checking new events."""
+        raise NotImplementedError
 
     def predict_proba_one(self, x: Event, t: Any = None, **_: Any) -> dict[Any, float]:
         """The probability of each of `classes`. `t` has no effect."""

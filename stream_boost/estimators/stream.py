@@ -19,6 +19,7 @@ from stream_boost.core.stream.committee import Committee, StoredCommittee
 from stream_boost.core.stream.freezing import fits_afresh, for_no_more_labels
 from stream_boost.encoding.conventions import Conventions
 from stream_boost.encoding.events import Event
+from stream_boost.encoding.forms import Form
 from stream_boost.encoding.labels import MAX_CLASSES, Labels
 from stream_boost.encoding.tables import Table
 from stream_boost.encoding.values import seconds
@@ -26,6 +27,7 @@ from stream_boost.encoding.vocabulary import StoredVocabulary, Vocabulary, name_
 from stream_boost.estimators import parameters
 from stream_boost.estimators.classes import Classes, StoredClasses
 from stream_boost.estimators.engine import Engine, Scores, Targets
+from stream_boost.estimators.forms import reliances_of, stream_forms, stream_numbers
 from stream_boost.estimators.frozen import FrozenModel
 from stream_boost.estimators.held import HeldEvent, stretches
 from stream_boost.estimators.locks import Locks
@@ -101,6 +103,13 @@ class StreamClassifier(Predictor, base.Classifier):
         with self._scoring() as scorer:
             counts = self._engine.statistics.class_counts.tolist()
             return dict(zip(scorer.classes.active, counts, strict=True))
+
+    def forms(self) -> dict[Hashable, Form]:
+        with self._locked():
+            scorer = self._engine.scorer
+            return (
+                stream_forms(scorer, self._engine.committee) if scorer.vocabulary.features else {}
+            )
 
     def learn_one(self, x: Event, y: Any, w: float = 1.0, t: Any = None) -> None:
         """Learn one event, of weight `w`, that happened at time `t`, whenever its label comes.
@@ -382,8 +391,7 @@ def _frozen(engine: Engine, least: int, conventions: Conventions | None) -> Froz
     scorer = engine.scorer._replace(committee=for_no_more_labels(engine.committee, least))
     seen = engine.statistics
     scorer = scorer.supported(seen.column_counts, seen.code_counts, least)
-    time, names = (
-        seen.clock.item() if seen.clock[0] > -math.inf else None,
-        scorer.vocabulary.features,
-    )
-    return FrozenModel(scorer, time, conventions=conventions and conventions.keeping(names))
+    time = seen.clock.item() if seen.clock[0] > -math.inf else None
+    conventions = conventions and conventions.keeping(scorer.vocabulary.features)
+    numbers = stream_numbers(engine.scorer, engine.committee, reliances_of(scorer))
+    return FrozenModel(scorer, time, None, conventions, numbers)

@@ -19,6 +19,7 @@ from stream_boost.core.threads import Threads
 from stream_boost.core.trees.forest import score, single_tree
 from stream_boost.encoding.vocabulary import StoredVocabulary, Vocabulary
 from stream_boost.estimators.batch_data import new_vocabulary, to_rows
+from stream_boost.estimators.forms import Numbers, numbers_in
 
 
 class TreeVoters(NamedTuple):
@@ -26,6 +27,7 @@ class TreeVoters(NamedTuple):
     ensemble: Ensemble
     column_counts: np.ndarray  # of the training rows, for freezing
     code_counts: np.ndarray
+    numbers: Numbers | None  # their sizes
 
     def scores(self, X: Any, threads: Threads) -> np.ndarray:
         return score(self.ensemble.forest, to_rows(X, self.vocabulary), threads)
@@ -55,6 +57,7 @@ class StoredVoters(NamedTuple):
     ensemble: StoredEnsemble
     column_counts: Annotated[np.ndarray, Array(np.int64, "columns")]
     code_counts: Annotated[np.ndarray, Array(np.int64, "codes")]
+    numbers: Numbers | None
 
     def restore(self) -> TreeVoters:
         require(len(self.ensemble.base) == self.sizes.classes > 0, "classes")
@@ -122,10 +125,17 @@ def train_trees(split: Split, categorical: Any, settings: Settings, threads: Thr
     projection, learner = finish(make_learner(data, settings, threads))
     held_out, nothing = rows.take(split.held_out), np.zeros(split.n_classes)
     counts = count_uses(training, sizes)
+
+    def voters(base: np.ndarray, rounds: list[Round]) -> TreeVoters:
+        ensemble, names = assemble(projection, base, rounds), list(vocabulary.features)
+        tested = [names[column // 2] for column in ensemble.forest.projection.columns.tolist()]
+        numbers = numbers_in(training, counts[0], vocabulary, tested)
+        return TreeVoters(vocabulary, ensemble, *counts, numbers)
+
     return Training(
         learner,
         lambda round_: score(assemble(projection, nothing, [round_]).forest, held_out, threads),
-        lambda base, rounds: TreeVoters(vocabulary, assemble(projection, base, rounds), *counts),
+        voters,
     )
 
 

@@ -87,6 +87,13 @@ class HistoryNames:
         return as_category(str(self._labels[int(code)]))
 
 
+def history_sources(name: str, entities: Sequence[Any], fields: Sequence[Any]) -> list[Any]:
+    """The entity, and any number among `fields`, of which the feature with this name is made."""
+    kinds = [entity for entity in entities if f"{entity}'s " in name]
+    named = [field for field in fields if str(field) in name]
+    return kinds + [n for n in named if any(name in _number_names(kind, n) for kind in kinds)]
+
+
 def _own_names(entity: Hashable) -> list[str]:
     return [
         f"{entity}'s earlier events",

@@ -63,7 +63,11 @@ def _frozen_model_2(state: Tree) -> Tree:
     members += [_linear_2(next(parts))] if recipe["linear"] else []
     committee = {"members": members, "blend": _blend_scorer_2(old)}
     model = _encoding_2(state["engine"]) | {"committee": committee}
-    return model | {"last_label_time": state["last_label_time"], "conventions": None}
+    return model | {
+        "last_label_time": state["last_label_time"],
+        "conventions": None,
+        "numbers": None,
+    }
 
 
 def _batch_model_2(state: Tree) -> Tree:
@@ -79,6 +83,7 @@ def _batch_model_2(state: Tree) -> Tree:
         "ensemble": _ensemble_2(old["ensemble"]),
         "column_counts": np.full(model["sizes"]["columns"], n_rows),
         "code_counts": code_counts,
+        "numbers": None,
     }
     return state | {"voters": voters}
 
@@ -108,7 +113,7 @@ def _nominal_categories_2(texts: list[str]) -> list[str]:
     """Now "7.0" is read as "7", and "true" as "True". Of two such twins, the plain one wins."""
     taken, renamed = set(texts), []
     for text in texts:
-        whole = re.fullmatch(r"(-?(?:0|[1-9][0-9]*))\.0+", text)
+        whole = re.fullmatch(r"(-?(?:0|[1-9][0-9]*))(?:\.0+|,00?)", text)
         is_truth = text in ("true", "TRUE", "false", "FALSE")
         plain = whole[1] if whole else text.capitalize() if is_truth else text
         renamed.append(text if plain in taken else plain)

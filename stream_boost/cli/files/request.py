@@ -2,7 +2,8 @@
 
 import difflib
 import functools
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+import math
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -148,6 +149,14 @@ class Batch:
         measures = {name: values[rows] for name, values in self.measures.items()}
         events, labels, lines = self.events[rows], self.labels[rows], self.lines[rows]
         return Batch(events, labels, lines, kept, is_reordered=self.is_reordered, **measures)
+
+    def sample(self, names: Iterable[str], most: int | None = None) -> dict[str, list[Any]]:
+        """The values of these columns in at most so many rows, evenly spread and in order."""
+        events = self.events[:: math.ceil(len(self) / most)] if most else self.events
+        if isinstance(events, list):
+            return {name: [x.get(name) for x in events] for name in names}
+        present = set(events.column_names)
+        return {name: events[name].to_pylist() for name in names if name in present}
 
     def dicts(self) -> list[dict[str, Any]]:
         return self.events if isinstance(self.events, list) else self.events.to_pylist()
