@@ -1,11 +1,12 @@
 """`stream-boost run`: a model that serves and learns a live stream, and survives restarts."""
 
 import contextlib
+import gc
 import logging
 import signal
 import sys
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from stream_boost.cli.models import label_name, live_model, with_options
@@ -24,8 +25,6 @@ log = logging.getLogger("stream_boost")
 
 _REPLY_KEYS = ("prediction", "probabilities", "error")
 _ALERT_KEYS = ("alert", "reasons")
-# Each kernel lets go of the interpreter, which a save would then keep for 5 ms by default.
-_SWITCH_INTERVAL = 2e-4
 
 
 def main(arguments: Namespace) -> None:
@@ -35,8 +34,7 @@ def main(arguments: Namespace) -> None:
         check_outputs([str(folder.snapshots), str(folder.rejects)], inputs=["-"])
         state, journal, lines, is_changed = _starting_point(arguments, folder)
         stack.callback(journal.close)
-        stack.callback(sys.setswitchinterval, sys.getswitchinterval())
-        sys.setswitchinterval(_SWITCH_INTERVAL)
+        stack.enter_context(_short_pauses())
         limits = Limits(arguments.keep_states, arguments.keep_gb * 1e9)
         saver = stack.enter_context(Saver(folder, state, limits))
         if is_changed:  # the journal can be replayed only on the state that served it
@@ -59,6 +57,18 @@ def main(arguments: Namespace) -> None:
         )
     if pipes.stopped_by == signal.SIGINT:
         raise KeyboardInterrupt
+
+
+@contextlib.contextmanager
+def _short_pauses() -> Iterator[None]:
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(2e-4)  # or after each kernel, a save would keep the interpreter for 5 ms
+    gc.freeze()  # or each full collection would walk the libraries and the waiting events
+    try:
+        yield
+    finally:
+        gc.unfreeze()
+        sys.setswitchinterval(interval)
 
 
 def _check_id(key: str, taken: Sequence[Any]) -> None:

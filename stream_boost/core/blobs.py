@@ -1,22 +1,24 @@
 """A long list of byte strings that is quick to thin out and to copy."""
 
-from collections.abc import Iterator
+import array
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 _PIECE = 2048  # blobs that are joined at a time
+_EMPTY = 0  # the slot of every place that has no blob
 
 
 class Blobs:
     """Byte strings by place; an empty one stands for none.
 
-    Each stays in the slot where it was put, and only the table from places to slots is rearranged.
-    Moving a million Python objects would take a quarter of a second.
+    Each stays in the slot where it was put until another takes that slot, and only the table from
+    places to slots is rearranged. Moving a million Python objects would take a quarter of a second.
     """
 
-    def __init__(self, items: list[bytes] | None = None, slots: np.ndarray | None = None) -> None:
-        self._items = items or []
-        self._use(np.arange(len(self._items), dtype=np.int32) if slots is None else slots)
+    def __init__(self, blobs: Iterable[bytes] = ()) -> None:
+        self._items, self._free = [b"", *blobs], array.array("i")
+        self._use(np.arange(1, len(self._items), dtype=np.int32))
 
     def __len__(self) -> int:
         return len(self._slots)
@@ -25,10 +27,12 @@ class Blobs:
         return self._items[self._slot_of[place]]
 
     def __setitem__(self, place: int, blob: bytes) -> None:
-        self._items[self._slot_of[place]] = blob
+        slot = self._slot_of[place] or (self._free.pop() if self._free else len(self._items))
+        self._items[slot : slot + 1] = [blob]
+        self._slot_of[place] = slot
 
-    def __reduce__(self) -> tuple[type, tuple[list[bytes], np.ndarray]]:
-        return Blobs, (self._items, self._slots)
+    def __reduce__(self) -> tuple[type, tuple[list[bytes]]]:
+        return Blobs, (self.at(slice(None)),)
 
     def at(self, places: np.ndarray | slice) -> list[bytes]:
         return list(map(self._items.__getitem__, self._slots[places].tolist()))
@@ -39,22 +43,23 @@ class Blobs:
 
     def first(self, n_places: int) -> "Blobs":
         """A copy of the first places, which later changes do not reach."""
-        return Blobs(self._items.copy(), self._slots[:n_places].copy())
+        copy = Blobs()
+        copy._items = self._items.copy()
+        copy._use(self._slots[:n_places].copy())
+        return copy
 
     def clear(self, places: np.ndarray) -> None:
-        for slot in self._slots[places].tolist():
-            self._items[slot] = b""
+        slots, self._slots[places] = self._slots[places], _EMPTY
+        self._free.frombytes(slots[slots != _EMPTY].tobytes())
 
     def keep(self, places: np.ndarray, room: int) -> None:
         """Move these places to the front, and follow them with empty ones up to `room`."""
         is_dropped = np.ones(len(self), bool)
         is_dropped[places] = False
         self.clear(is_dropped)
-        n_slots = max(room, len(self._items))
-        self._items += [b""] * (n_slots - len(self._items))
-        kept, is_free = self._slots[places], np.ones(n_slots, bool)
-        is_free[kept] = False
-        self._use(np.concatenate([kept, is_free.nonzero()[0][: room - len(kept)]], dtype=np.int32))
+        slots = np.full(room, _EMPTY, np.int32)
+        slots[: len(places)] = self._slots[places]
+        self._use(slots)
 
     def _use(self, slots: np.ndarray) -> None:
         self._slots, self._slot_of = slots, slots.data  # a memoryview is quicker to index

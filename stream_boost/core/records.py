@@ -94,8 +94,10 @@ def to_tree(value: Any) -> Any:
     if type(value) in PLAIN_TYPES:
         return value
     if isinstance(value, np.ndarray):
-        names = value.dtype.names
-        return {name: value[name].copy() for name in names} if names else value.copy()
+        if names := value.dtype.names:  # copied as bytes, which is far quicker than by field
+            records = np.ascontiguousarray(value).view(np.uint8).copy().view(value.dtype)
+            return {name: records[name] for name in names}
+        return value.copy()
     if isinstance(value, list):
         return [item if type(item) in PLAIN_TYPES else to_tree(item) for item in value]
     if not type(value).__module__.startswith("stream_boost.") or not hasattr(value, "_fields"):

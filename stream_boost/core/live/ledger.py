@@ -89,16 +89,18 @@ class Ledger(NamedTuple):
     def with_room(self, max_waiting: int, horizon: float) -> tuple["Ledger", np.ndarray]:
         """Also returns the places that it kept."""
         entries, scored = self.entries[: self.n_used], self.tally["scored"].item()
-        waiting = (entries["state"] != SETTLED).nonzero()[0]
+        is_settled = entries["state"] == SETTLED
+        waiting = (~is_settled).nonzero()[0]
         n_lost = n_expired = 0
         if len(waiting) > most_waiting(max_waiting):
-            overdue = (scored - entries["serial"][waiting]) / horizon
+            serials = entries["serial"][waiting]
+            overdue = (scored - serials) / horizon
             overdue[entries["label"][waiting] != NO_LABEL] = 0
-            order = _lots(entries["serial"][waiting], overdue).argpartition(max_waiting)
+            order = _lots(serials, overdue).argpartition(max_waiting)
             n_expired = int((overdue[order[max_waiting:]] > 1).sum())
             n_lost, waiting = len(waiting) - max_waiting - n_expired, waiting[order[:max_waiting]]
 
-        settled = ((entries["state"] == SETTLED) & entries["is_reachable"]).nonzero()[0]
+        settled = (is_settled & entries["is_reachable"]).nonzero()[0]
         n_rows = max(min(max_waiting, tuning.CORRECTABLE_ROWS), len(waiting) // 4)
         settled = settled[-max(min(max_waiting, tuning.REMEMBERED_IDS), n_rows) :]
         is_kept = np.zeros(len(entries), bool)
