@@ -43,7 +43,7 @@ class _Known:
         """`values` are one field's raw ones, with None where an event has none."""
         form, nominal = self.forms[name], name in self._nominal
         if not nominal and _PLAIN_NUMBERS.issuperset(map(type, values)):
-            return form.mismatch(values, ())
+            return form.mismatch([value for value in values if value == value], ())
         meanings = [interpret(name, value, nominal) for value in values if value is not None]
         texts = [meaning for meaning in meanings if isinstance(meaning, str)]
         if self._live and name in self._entities and texts:

@@ -17,7 +17,10 @@ from typing import Annotated, NamedTuple
 from stream_boost.core.records import Between
 from stream_boost.encoding.spellings import RECENT, in_seconds, readings
 
+QUANTILES = (0.05, 0.5, 0.95)  # that stand for a feature's sizes
+
 _OTHER_UNIT = 16  # times the usual size: less than from days to hours, and more than most drift
+_CLEARLY_OTHER_UNIT, _LEAST_DISTINCT = 45, 20  # what it takes with fewer distinct values
 _NOTABLE, _MOST, _NEARLY_ALL = 0.05, 0.5, 0.9  # shares of the values
 _ENOUGH = 5  # values, to tell a change of form from an odd value
 _FEW_CATEGORIES = 20
@@ -33,6 +36,11 @@ class Magnitudes(NamedTuple):
     low: _Size
     median: _Size
     high: _Size
+
+    @property
+    def are_times(self) -> bool:
+        """Whether they could be times since 1970, in seconds or in finer ticks."""
+        return _is_time(self.low) and _is_time(self.high)
 
 
 class Mismatch(NamedTuple):
@@ -136,19 +144,30 @@ def _of_numbers(numbers: Sequence[float], known: Magnitudes) -> Mismatch | None:
     sizes = sorted(map(abs, filter(None, numbers)))
     least = min(known.low, known.median / _OTHER_UNIT)
     most = max(known.high, known.median * _OTHER_UNIT)
-    if not sizes or least <= sizes[0] <= sizes[-1] <= most:
+    if not sizes:
         return None
-    low, median, high = (sizes[int(share * len(sizes))] for share in (0.05, 0.5, 0.95))
+    found = Magnitudes(*(sizes[int(share * len(sizes))] for share in QUANTILES))
     knows_times = _is_time(known.median) and known.high < _OTHER_UNIT * known.low
-    times = [size for size in (low, high) if knows_times and _is_time(size)]
-    size = next((size for size in (median, *times) if not least <= size <= most), None)
-    if size is None or size == math.inf or (len(sizes) < _ENOUGH and not knows_times):
+    times = filter(_is_time, found) if knows_times else ()
+    size = next((size for size in (found.median, *times) if not least <= size <= most), None)
+    if size is None or found.high == math.inf or (len(sizes) < _ENOUGH and not knows_times):
         return None
-    # A unit scales the spread too. A counter or an id that has moved on keeps rising, or is narrow.
-    is_scaled = 4 * math.log(high / low) >= math.log(known.high / known.low) and not _rises(numbers)
     problem = f"has numbers such as {size:.6g} where the model knows about {known.median:.2g}"
-    is_certain = knows_times or is_scaled or (_is_time(low) and _is_time(high))
-    return Mismatch(f"{problem}, as if in another unit" if is_certain else problem, is_certain)
+    if knows_times or found.are_times or _is_scaled(numbers, found, known):
+        return Mismatch(f"{problem}, as if in another unit", True)
+    return Mismatch(problem, False)
+
+
+def _is_scaled(numbers: Sequence[float], found: Magnitudes, known: Magnitudes) -> bool:
+    """A unit moves small and large values alike. Counters keep rising, and later ids are narrow."""
+    low, median, high = (
+        math.log(new) - math.log(old) for new, old in zip(found, known, strict=True)
+    )
+    is_brief = len(set(numbers)) < _LEAST_DISTINCT  # as one cold morning's temperatures are
+    is_far = not is_brief or abs(median) > math.log(_CLEARLY_OTHER_UNIT)
+    moved_alike = min(low / median, high / median) > 0.4
+    is_wide = 4 * math.log(found.high / found.low) >= math.log(known.high / known.low)
+    return is_far and moved_alike and is_wide and not _rises(numbers)
 
 
 def _is_time(number: float) -> bool:

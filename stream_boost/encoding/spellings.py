@@ -86,7 +86,7 @@ def readings(text: str) -> Readings | None:
         return None
     text = text if text.isascii() else text.translate(_TYPOGRAPHY)
     plain = {PLAIN: value} if isinstance(value := interpret("", text), float) else None
-    if not _DIGIT.search(text) or (plain and "." not in text):
+    if (plain and ("." not in text or ":" in text)) or not _DIGIT.search(text):
         return plain
     if found := _number_readings(text) or plain:
         return found
@@ -120,8 +120,9 @@ def respell(text: str, options: Readings | None, allowed: Collection[str]) -> fl
 
 def read_time(name: str, text: str, allowed: Collection[str] = ()) -> float:
     """Return the seconds that one text spells, which must be a time. Raises if it is in doubt."""
-    text = text.strip()
-    options = readings(text)
+    options = readings(text := text.strip())
+    if options and math.isfinite(options.get(PLAIN, math.nan)):
+        return in_seconds(options[PLAIN])
     has_commas = "comma" in allowed and "point" not in allowed
     time = respell(text, options, allowed if has_commas else {"point", *allowed} - {"comma"})
     if isinstance(time, float) and math.isfinite(time):

@@ -10,7 +10,7 @@ from stream_boost.core.rows import LARGEST, Rows
 from stream_boost.core.stream.committee import Committee, CommitteeScorer
 from stream_boost.core.stream.forest import ForestScorer
 from stream_boost.core.stream.online_scorer import OnlineScorer
-from stream_boost.encoding.forms import Form, Magnitudes
+from stream_boost.encoding.forms import QUANTILES, Form, Magnitudes
 from stream_boost.encoding.spellings import RECENT
 from stream_boost.encoding.vocabulary import Vocabulary
 from stream_boost.estimators.scorer import Scorer
@@ -54,7 +54,7 @@ def numbers_in(rows: Rows, counts: np.ndarray, vocabulary: Vocabulary, names: Na
     sample = rows.take(slice(None, None, 1 + rows.n_rows // _SAMPLED_ROWS))
     for name, sizes, _ in _sizes(*_entries(sample), vocabulary, numbers):
         if len(sizes) >= _LEAST_VALUES:
-            numbers[name] = _blurred(sizes[(len(sizes) * np.array([0.05, 0.5, 0.95])).astype(int)])
+            numbers[name] = _blurred(sizes[(len(sizes) * np.array(QUANTILES)).astype(int)])
     return numbers
 
 

@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import itertools
 import json
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -45,7 +46,7 @@ class _Objects:
 
     def _split(self, line: str | bytes) -> tuple[dict[str, Any], dict[str, Any]]:
         request, x, rest = self._request, _parse(line), {}
-        for key in [key for key in x if key not in self._as_they_are]:
+        for key in list(itertools.filterfalse(self._as_they_are.__contains__, x)):
             if key in self._set_apart:
                 rest[key] = x.pop(key)
                 continue
