@@ -68,6 +68,9 @@ class FormCheck:
     def __init__(self, model: Any, as_is: Collection[str]) -> None:
         self._known, self._as_is = _Known(model), as_is
         self._noted: set[str] = set()
+        forms = self._known.forms
+        # The relied-on features that have had no value so far.
+        self.empty = [name for name in forms if forms[name].reliance >= _RELIED_ON]
 
     def passing(self, batches: Iterable[Batch], only_first: bool = False) -> Iterator[Batch]:
         for at, batch in enumerate(batches):
@@ -81,6 +84,8 @@ class FormCheck:
         for name, values in batch.sample(names, _SAMPLED_ROWS).items():
             if mismatch := self._known.mismatch(name, values):
                 found[name] = mismatch
+        cells = batch.sample(self.empty)
+        self.empty = [n for n in self.empty if all(v in (None, "") for v in cells.get(n, ()))]
         certain = [name for name in found if found[name].is_certain]
         if sum(forms[name].reliance for name in certain) >= _RELIED_ON:
             name, *others = certain

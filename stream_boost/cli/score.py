@@ -51,6 +51,8 @@ def main(arguments: Namespace) -> None:
     lacking = [name for name in request.features if name not in rows.names]
     if lacking := [name for name in lacking if name != getattr(model, "time", None)]:
         log.warning("the file lacks these features, scored as missing: %s", listed(lacking))
+    if empty := [name for name in check.empty if name in rows.names]:
+        log.warning("these features have no value in any row: %s", listed(empty))
 
 
 def _writer(arguments: Namespace, model: Any) -> PredictionWriter:

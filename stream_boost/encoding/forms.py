@@ -8,24 +8,21 @@ import collections
 import functools
 import itertools
 import math
-import re
-import unicodedata
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Annotated, NamedTuple
 
 from stream_boost.core.records import Between
-from stream_boost.encoding.spellings import RECENT, in_seconds, readings
+from stream_boost.encoding.spellings import RECENT, folded, in_seconds, readings
 
 QUANTILES = (0.05, 0.5, 0.95)  # that stand for a feature's sizes
 
 _OTHER_UNIT = 16  # times the usual size: less than from days to hours, and more than most drift
 _CLEARLY_OTHER_UNIT, _LEAST_DISTINCT = 45, 20  # what it takes with fewer distinct values
-_NOTABLE, _MOST, _NEARLY_ALL = 0.05, 0.5, 0.9  # shares of the values
+_NOTABLE, _MANY, _MOST, _NEARLY_ALL = 0.05, 0.2, 0.5, 0.9  # shares of the values
 _ENOUGH = 5  # values, to tell a change of form from an odd value
 _FEW_CATEGORIES = 20
 _IDS_TRIED, _LONGEST_PADDING = 3, 12
-_SEPARATORS = re.compile(r"(?<=\w)[\s_-]+(?=\w)|[\u0300-\u036f]|(?<=\d)[.,]0+$|^0+(?=\d+$)")
 
 _Size = Annotated[float, Between(gt=0)]
 
@@ -73,9 +70,9 @@ class Form:
     ) -> Mismatch | None:
         commonest, share = unknown.most_common(1)[0][0], unknown.total() / n_values
         is_replaced = share >= _NEARLY_ALL and n_values >= _ENOUGH
-        if twins := [text for text in unknown if _folded(text) in self._by_folded]:
+        if twins := [text for text in unknown if folded(text) in self._by_folded]:
             text = max(twins, key=unknown.__getitem__)
-            known = self._by_folded[_folded(text)]
+            known = self._by_folded[folded(text)]
             is_gone = len(self.categories) <= _FEW_CATEGORIES and known not in texts
             is_common = sum(map(unknown.__getitem__, twins)) >= _NOTABLE * n_values
             problem = f"has {text[:80]!r} where the model knows {known[:80]!r}"
@@ -92,6 +89,8 @@ class Form:
         elif self.categories and share >= _NEARLY_ALL:
             problem = f"has new values, such as {commonest[:80]!r}, and hardly any of {self._known}"
             return Mismatch(problem, is_replaced and self._is_renamed(unknown))
+        elif share >= _MANY and 1 < len(self.categories) <= _FEW_CATEGORIES:
+            return Mismatch(f"often has new values, such as {commonest[:80]!r}", False)
         return None
 
     def _is_renamed(self, unknown: Collection[str]) -> bool:
@@ -109,7 +108,7 @@ class Form:
 
     @functools.cached_property
     def _by_folded(self) -> dict[str, str]:
-        return {_folded(text): text for text in sorted(self.categories)}
+        return {folded(text): text for text in sorted(self.categories)}
 
 
 def id_mismatch(
@@ -178,11 +177,6 @@ def _rises(numbers: Sequence[float]) -> bool:
     """Or falls, nearly all the way."""
     steps = [after > before for before, after in itertools.pairwise(numbers) if after != before]
     return max(steps.count(True), steps.count(False)) > _NEARLY_ALL * len(steps)
-
-
-def _folded(text: str) -> str:
-    bare = unicodedata.normalize("NFKD", text.strip().casefold())
-    return _SEPARATORS.sub("", bare).replace(",", ".")
 
 
 def _respelled(id: str) -> list[str]:

@@ -68,6 +68,7 @@ _DAY_FORMATS = {
 }
 _CLOCK = re.compile(r"(\d\d?)([\d:.]+) ?([ap]m)? ?(?:Z|UTC|GMT)? ?([+-][\d:]+)?", re.I)
 _NAMED_ZONE = re.compile(r"\d:\d\d.* (?![AP]M|UTC|GMT)[A-Z]{2,5}\b")
+_INCIDENTAL = re.compile(r"(?<=\w)([\s_-]+(?=\w)|\.$)|[\u0300-\u036f]|^0+(?=\d+$)")
 _COMPACT = re.compile(r"(19[7-9]\d|20\d\d)(\d\d)(\d\d)(?:(\d\d)(\d\d)(\d\d)?)?")
 _LONGEST = 64  # characters, of any number or date
 _LATEST_DATE = 1e10  # seconds; the year 2286
@@ -104,15 +105,15 @@ def readings(text: str) -> Readings | None:
 def respell(text: str, options: Readings | None, allowed: Collection[str]) -> float | str | None:
     """Return a stripped text as a model takes it, given its readings and its column's conventions.
 
-    A text that those leave open stays text.
+    A text that those leave open, or cannot read, stays text.
 
-    >>> [respell(text, readings(text), ["comma"]) for text in ("1.250", "0.5", "1/2/2024", "NA")]
+    >>> [respell(text, readings(text), ["comma"]) for text in ("1.250", "0,5", "1/2/2024", "NA")]
     [1250.0, 0.5, '1/2/2024', None]
     """
     if text in MISSING_WORDS:
         return None
     if options:
-        values = {options[name] for name in options if name in allowed} or set(options.values())
+        values = {options[name] for name in options if name == PLAIN or name in allowed}
         if len(values) == 1:
             return values.pop()
     return unicodedata.normalize("NFC", text)
@@ -121,13 +122,12 @@ def respell(text: str, options: Readings | None, allowed: Collection[str]) -> fl
 def read_time(name: str, text: str, allowed: Collection[str] = ()) -> float:
     """Return the seconds that one text spells, which must be a time. Raises if it is in doubt."""
     options = readings(text := text.strip())
-    if options and math.isfinite(options.get(PLAIN, math.nan)):
-        return in_seconds(options[PLAIN])
-    has_commas = "comma" in allowed and "point" not in allowed
-    time = respell(text, options, allowed if has_commas else {"point", *allowed} - {"comma"})
-    if isinstance(time, float) and math.isfinite(time):
+    if not options or PLAIN not in options:
+        orders = set(DATE_ORDERS).intersection(allowed) or DATE_ORDERS
+        allowed = {*orders, "comma" if "comma" in allowed and "point" not in allowed else "point"}
+    if isinstance(time := respell(text, options, allowed), float) and math.isfinite(time):
         return in_seconds(time)
-    if options and PLAIN not in options:
+    if options and options.keys() <= set(DATE_ORDERS):
         raise ValueError(f"{name} {text} is ambiguous; write it as 2024-01-31, or pass --dates")
     if _NAMED_ZONE.search(text[:_LONGEST]):
         raise ValueError(f"{name} {text[:80]!r} {why_unreadable(text)}")
@@ -136,6 +136,16 @@ def read_time(name: str, text: str, allowed: Collection[str] = ()) -> float:
 
 def is_date(text: str) -> bool:
     return bool(_DATE.fullmatch(text))
+
+
+def folded(text: str) -> str:
+    """Return what is left of a category without its letter case, accents, spacing and padding.
+
+    >>> folded("São_Paulo.") == folded("SAO PAULO"), folded("02134") == folded("2134")
+    (True, True)
+    """
+    bare = unicodedata.normalize("NFKD", text.strip().casefold())
+    return _INCIDENTAL.sub("", bare).replace(",", ".")
 
 
 def why_unreadable(text: str) -> str:

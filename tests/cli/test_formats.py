@@ -1,8 +1,10 @@
+import bz2
 import csv
 import datetime as dt
 import gzip
 import io
 import json
+import lzma
 
 import pandas as pd
 import pyarrow as pa
@@ -31,6 +33,9 @@ SAVED_AS = {
     "cr": CLEAN.replace("\n", "\r"),
     "no last line end": CLEAN.rstrip(),
     "gzip": gzip.compress(CLEAN.encode()),
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "xz": lzma.compress(CLEAN.encode()),
+    "zstd": pa.compress(CLEAN.encode(), "zstd", asbytes=True),
     "blank rows": "\n" + CLEAN.replace("\n", "\n\n  \n,,\n"),
     "title": "Sales, by city,\n,,\n" + CLEAN,
     "comments": "# The label is yes or no\n# label, exported\n" + CLEAN,
@@ -103,6 +108,31 @@ def test_another_encoding_is_named_and_then_read(read):
     assert read(CLEAN.encode("utf-16"), encoding="utf-16") == EVENTS
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le"])
+@pytest.mark.parametrize("text", [CLEAN, JSONL], ids=["csv", "jsonl"])
+def test_wide_text_with_no_mark_is_named_and_then_read(read, text, encoding):
+    for guess in ("utf-8-sig", "utf-16"):
+        with pytest.raises(ValueError, match=f"no mark; pass --encoding {encoding}"):
+            read(text.encode(encoding), encoding=guess)
+    assert read(text.encode(encoding), encoding=encoding) == EVENTS
+
+
+def test_a_folder_of_parquet_parts_is_read_in_the_order_of_their_numbers(tmp_path):
+    for part in range(12):
+        late = {"late": ["new"]} if part == 11 else {}
+        pq.write_table(pa.table({"a": [part], "label": [0], **late}), tmp_path / f"part-{part}")
+    (tmp_path / "_SUCCESS").touch()
+    expected = [({"a": part}, 0) for part in range(11)] + [({"a": 11, "late": "new"}, 0)]
+    assert read_path(tmp_path) == expected
+
+
+def test_a_folders_partitions_are_columns_as_they_were_written(tmp_path):
+    frame = pd.DataFrame({"a": [1, 2, 3], "zip": ["02134", "10115", None], "label": [0, 1, 1]})
+    pq.write_to_dataset(pa.table(frame), tmp_path, partition_cols=["zip", "label"])
+    expected = [({"a": 1, "zip": "02134"}, 0), ({"a": 2, "zip": "10115"}, 1), ({"a": 3}, 1)]
+    assert read_path(tmp_path, nominal=["zip"]) == expected
+
+
 REFUSED = {
     "line 3: expected 3 fields, and found 2": "a,b,label\n1,2,x\n1,x\n1,2,x\n",
     "line 6: expected 3 fields, and found 4": 'a,b,label\n1,"two\nlines",x\n\n1,c,x\n1,2,3,x\n',
@@ -125,6 +155,8 @@ REFUSED = {
     "line 2: the line is longer": "a,label\n" + "1" * (MAX_LINE + 1),
     "the limit is 20,000": "label" + ",a" * MAX_COLUMNS,
     "cut short": gzip.compress(CLEAN.encode())[:-12],
+    "damaged": bz2.compress(CLEAN.encode())[:20] + bytes(40),
+    "damaged or cut": pa.compress(CLEAN.encode() * 50, "zstd", asbytes=True)[:-9],
     "workbook": b"PK\x03\x04...",
     "Parquet": b"PAR1 and then nothing",
 }

@@ -145,6 +145,7 @@ def test_drift_and_new_values_are_scored(cli, models, kind, change):
 
 def test_what_is_only_doubtful_is_noted(cli, models):
     assert "'member' has new values" in score(cli, models / "frozen", NEW.assign(member="x")).err
+    assert "any row: 'wait'" in score(cli, models / "frozen", NEW.assign(wait=None)).err
     assert score(cli, models / "frozen", NEW).err == ""
 
 

@@ -49,7 +49,9 @@ def test_meanings(value, meaning):
 
 
 def test_a_nominal_number_is_one_category_however_it_is_typed():
-    assert {interpret("f", value, True) for value in (7, 7.0, "7", np.int64(7))} == {"7"}
+    assert {interpret("f", value, True) for value in (7, 7.0, "7", "7.0", np.int64(7))} == {"7"}
+    assert {interpret("f", value, True) for value in (True, "true", "TRUE")} == {"True"}
+    assert [interpret("f", text, True) for text in ("4.10", "07.0")] == ["4.10", "07.0"]
     assert interpret("f", 2**60 + 1, True) != interpret("f", 2**60, True)
 
 

@@ -24,6 +24,7 @@ from stream_boost.encoding.spellings import (
 _MAX_REMEMBERED = 50_000  # keys; events may bring new ones for ever
 _LONGEST_CACHED = 64  # characters
 _NUMBERS, _NOT_NUMBERS = frozenset({int, float}), frozenset({str, list, dict})
+_ONE_A_LINE = "each line must hold one whole object, with no array around them"
 _decode = msgspec.json.Decoder(dict).decode
 
 
@@ -176,11 +177,11 @@ def _parse(line: str | bytes) -> dict[str, Any]:
         record = json.loads(text.removeprefix("\ufeff"), parse_constant=_constant)
     except json.JSONDecodeError as error:
         problem = f"not valid JSON ({error.msg}, at character {error.pos + 1})"
-        raise ValueError(f"{problem}; each line must hold one whole object") from None
+        raise ValueError(f"{problem}; {_ONE_A_LINE}") from None
     except RecursionError:
         raise ValueError("the line is nested too deeply; an event is a flat object") from None
     if not isinstance(record, dict):
-        raise ValueError("not a JSON object; each line must hold one, with no array around them")
+        raise ValueError(f"not a JSON object; {_ONE_A_LINE}")
     return record
 
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from stream_boost.encoding.labels import MAX_CLASSES, Labels
+from stream_boost.encoding.spellings import folded
 
 log = logging.getLogger("stream_boost")
 
@@ -18,7 +19,7 @@ class LabelColumn:
     def __init__(self, name: str | None, classes: Sequence[Any], nominal: bool) -> None:
         self._name, self._nominal, self._classes = name, nominal, Labels(classes, limited=False)
         self._unlabelled: collections.Counter[str] = collections.Counter()  # rows, by word
-        self._by_folded = {str(label).casefold(): label for label in classes}
+        self._by_folded = {folded(str(label)): label for label in classes}
         self._cached = functools.lru_cache(4 * MAX_CLASSES, typed=True)(self._read)
 
     def read(self, cell: Any, rows: int = 1) -> Any:
@@ -43,7 +44,7 @@ class LabelColumn:
     def _read(self, cell: Any) -> Any:
         label = self._classes.read(cell, self._nominal)
         if isinstance(label, str) and len(label) > 1 and len(self._by_folded) < 4 * MAX_CLASSES:
-            twin = self._by_folded.setdefault(label.casefold(), label)
+            twin = self._by_folded.setdefault(folded(label), label)
             if twin != label:
                 log.warning("the labels %r and %r are different classes", twin, label)
         return label

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import IO, Any
 
 import pyarrow as pa
@@ -24,8 +25,11 @@ def read_parquet_folder(path: str, request: Request) -> Rows:
     """As Spark and pandas write one. The parts are read by name, with part-9 before part-10."""
     import pyarrow.dataset as ds
 
+    # Left to itself, arrow would take the partition zip=02134 for a number.
+    keys = sorted({each.name.split("=")[0] for each in Path(path).rglob("*=*") if each.is_dir()})
+    partitioning = ds.HivePartitioning(pa.schema([(key, pa.string()) for key in keys]))
     try:
-        folder = ds.dataset(path, format="parquet", partitioning="hive")
+        folder = ds.dataset(path, format="parquet", partitioning=partitioning)
         files = sorted(folder.get_fragments(), key=lambda file: _natural_order(file.path))
         schemas = [folder.schema, *(file.physical_schema for file in files)]
     except pa.ArrowInvalid as error:
