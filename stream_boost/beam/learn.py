@@ -1,6 +1,7 @@
 """ScoreAndLearn: one model for each key, which scores an event and then learns it."""
 
 import functools
+import uuid
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Any
@@ -95,7 +96,9 @@ class ScoreAndLearn(beam.PTransform):
         }
         new_monitor = None
         if monitor is not False:
-            new_monitor = functools.partial(_new_monitor, {} if monitor is True else monitor)
+            new_monitor = functools.partial(
+                _new_monitor, {} if monitor is True else monitor, uuid.uuid4().hex
+            )
             new_monitor(None, None)
             self._output_types["snapshots"] = Snapshot
         if publish_every is not None:
@@ -120,6 +123,8 @@ class ScoreAndLearn(beam.PTransform):
         )
 
 
-def _new_monitor(options: dict[str, Any], model: Any, key: str | None) -> DriftMonitor:
+def _new_monitor(options: dict[str, Any], run_id: str, model: Any, key: str | None) -> DriftMonitor:
     nominal: dict[str, Any] = {"nominal_attributes": getattr(model, "nominal_attributes", None)}
-    return DriftMonitor(model, key=key, **nominal | options)
+    monitor = DriftMonitor(model, key=key, **nominal | options)
+    monitor.run_id = run_id  # so that a dashboard can drop the keys of an earlier launch
+    return monitor

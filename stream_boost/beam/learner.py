@@ -101,7 +101,10 @@ class Learner(Worker):
         else:
             live = self._start.from_version_1(loads(state["model"]), state["step"], watched)
         monitor = self._monitor  # a new one, if an update of the pipeline has turned monitoring on
-        self._use(live, DriftMonitor.from_state(watched) if monitor and watched else monitor)
+        if monitor and watched:
+            run_id, monitor = monitor.run_id, DriftMonitor.from_state(watched)
+            monitor.run_id = run_id
+        self._use(live, monitor)
         self._unpublished = state["unpublished"]
         self._newest, self._last_label_time = state["newest"], state["last_label_time"]
 

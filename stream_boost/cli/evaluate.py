@@ -15,7 +15,6 @@ from typing import IO, Any
 
 from stream_boost.cli import summary
 from stream_boost.cli.files.reader import open_events
-from stream_boost.cli.files.spellings import read_time
 from stream_boost.cli.hints import with_hints
 from stream_boost.cli.models import live_model, request_for
 from stream_boost.cli.outputs import check_outputs, json_lines
@@ -24,6 +23,7 @@ from stream_boost.cli.progress import with_progress
 from stream_boost.cli.replay import PERIOD, LabelCheck, by_period, label_delay, replay
 from stream_boost.cli.scorecard import Judging, Scorecard
 from stream_boost.cli.time_order import in_time_order
+from stream_boost.encoding.spellings import read_time
 from stream_boost.monitor import DriftMonitor
 from stream_boost.serving.live import LiveModel
 from stream_boost.storage import replacing
@@ -65,6 +65,7 @@ def _evaluate(
         live.monitor = monitor = DriftMonitor(
             live.model if snapshots else None,
             period=PERIOD,
+            incumbent_name=arguments.compare,
             nominal_attributes=live.model.nominal_attributes,
             on_alarm=alarms.append,
         )
@@ -113,7 +114,7 @@ def _scorecards(arguments: Namespace, live: LiveModel) -> list[Scorecard]:
     if arguments.since is not None:
         if not arguments.time:
             raise ValueError("--since needs --time")
-        since = read_time("--since", arguments.since, arguments.dates)
+        since = read_time("--since", arguments.since, [arguments.dates] if arguments.dates else [])
     keeps_scores = bool(arguments.time or arguments.positive or arguments.compare)
     judging = Judging(live.positive, live.has_alerts, arguments.compare, since, keeps_scores)
     empty_labels = dict.fromkeys([None, live.default_label])

@@ -34,6 +34,7 @@ def replay(
         labels=batch.labels,
         label_times=batch.label_times,
         delay=delay,
+        incumbent=batch.compared,
     )
 
 

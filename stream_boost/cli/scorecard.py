@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_boost.cli.files.request import Batch
-from stream_boost.cli.ranking import Ranking
-from stream_boost.monitor.outcomes import NONE, Classes
-from stream_boost.monitor.tally import Tally
+from stream_boost.monitor.inputs.outcomes import ALERTS, NONE, OF_SIDE, Classes, set_alerts
+from stream_boost.monitor.metrics.ranking import Ranking, comparison, detection
+from stream_boost.monitor.metrics.tally import Tally
+from stream_boost.monitor.tuning import DAY, LONGEST_GAP
 from stream_boost.serving.live import Decisions
 
-_DAY = 86_400
-_LONGEST_GAP = 30 * _DAY  # a longer one is a hole in the file or an absurd time, not quiet days
+_OF_POSITIVE = ("caught", "missed", "false_alerts")
 
 
 class Judging(NamedTuple):
@@ -30,7 +30,7 @@ class Judging(NamedTuple):
 class _Kept(NamedTuple):
     """Judged rows. The middle two have a column for each class that may be the positive one."""
 
-    labels: np.ndarray
+    sides: np.ndarray
     scores: np.ndarray
     alerts: np.ndarray
     compared: np.ndarray
@@ -43,9 +43,11 @@ class Scorecard:
         self.judging = judging
         self.rows = self.rows_before = 0  # from `since` on, and earlier
         self._classes, self._tally = Classes(), Tally()
+        if judging.positive is not None:
+            self._classes.name_positive(judging.positive)
         self._kept: list[_Kept] = []
         self._seconds, self._latest = 0.0, math.nan
-        self._unanswered: Counter[int] = Counter()  # by label
+        self._unanswered: Counter[int] = Counter()  # by side
         self._alerts = np.zeros(2, int)  # with or without a label
 
     def add(self, batch: Batch, decisions: Decisions) -> None:
@@ -53,9 +55,12 @@ class Scorecard:
         if judging.empty_label is not None:
             labels = [judging.empty_label if label is None else label for label in labels]
         classes, table = self._classes, (decisions.probabilities, decisions.classes, labels)
-        classes.register_debuts(classes.find_debuts(*table, np.arange(len(batch))))
+        n_rows = self.rows_before + self.rows + len(batch)
+        classes.register_debuts(classes.find_debuts(*table, np.arange(len(batch))), n_rows)
         outcomes = classes.read_matrix(*table)
         outcomes["last_label"] = classes.encode(decisions.last_labels)
+        if judging.has_alerts:
+            set_alerts(outcomes, decisions.alerts.astype(float))
         if judging.compare and judging.positive is None and len(classes) > 2:
             raise ValueError("with over two classes, --compare needs --positive")
 
@@ -66,94 +71,47 @@ class Scorecard:
         self.rows += int(counted.sum())
         self.rows_before += int((~counted).sum())
         labelled = counted & (outcomes["label"] != NONE)
-        self._tally.add(outcomes[labelled])
-        self._unanswered.update(
-            outcomes["label"][labelled & (outcomes["predicted"] == NONE)].tolist()
-        )
+        self._tally.add(Tally.of(outcomes[labelled]))
+        is_answered = outcomes["predicted"] != NONE
+        self._unanswered.update(outcomes["side"][labelled & ~is_answered].tolist())
 
         if judging.keeps_scores:
-            scores, alerts = self._candidates(outcomes, decisions)
+            scores, alerts = (
+                np.stack([outcomes[n] for n in both], 1) for both in (OF_SIDE, ALERTS)
+            )
             self._alerts += alerts[counted].sum(axis=0)
-            judged = labelled & (outcomes["predicted"] != NONE)
+            judged = labelled & is_answered & (outcomes["side"] != NONE)
             compared = np.empty(0) if batch.compared is None else batch.compared[judged]
-            truths = outcomes["label"][judged].astype(np.int16)
-            self._kept.append(_Kept(truths, scores[judged], alerts[judged], compared))
+            sides = outcomes["side"][judged].astype(np.int8)
+            self._kept.append(_Kept(sides, scores[judged], alerts[judged], compared))
 
     def figures(self) -> dict[str, Any]:
-        names, codes, asked = self._classes.names, self._classes.codes, self.judging.positive
-        positive = self._tally.positive_class(names) if asked is None else codes.get(asked)
-        figures = {"rows": self.rows, "classes": list(codes)}
-        figures |= self._tally.metrics(names, positive if len(names) == 2 else None)
+        classes = self._classes
+        positive = self._tally.positive(classes, classes.names)
+        figures: dict[str, Any] = {"rows": self.rows, "classes": list(classes.codes)}
+        figures |= self._tally.metrics(classes.names, positive)
         if positive is None:
-            return figures
-        figures["unanswered_positives"] = self._unanswered[positive]
+            return {name: value for name, value in figures.items() if name not in _OF_POSITIVE}
+        side, caught = positive.side, figures["caught"]
+        figures["unanswered_positives"] = self._unanswered[side]
+        figures |= detection(caught, caught + figures["false_alerts"], caught + figures["missed"])
         if not self.judging.keeps_scores:
-            confusion = self._tally.counts["confusion"]
-            alerts, positives = confusion[:, positive].sum(), confusion[positive].sum()
-            return figures | _detection(confusion[positive, positive], alerts, positives)
+            return figures
 
         kept = _Kept(*map(np.concatenate, zip(*self._kept, strict=True)))
-        column = positive if asked is None else 0
-        truth, scores, alerts = (
-            kept.labels == positive,
-            kept.scores[:, column],
-            kept.alerts[:, column],
-        )
-        figures |= {"positive_class": names[positive], **_of_model(truth, scores, alerts)}
+        truth, scores, alerts = kept.sides == side, kept.scores[:, side], kept.alerts[:, side]
+        figures |= Ranking(scores, truth).figures()
         if self._seconds:
-            figures["alerts_per_day"] = float(self._alerts[column] * _DAY / self._seconds)
+            figures["alerts_per_day"] = float(self._alerts[side] * DAY / self._seconds)
         if self.judging.compare:
-            comparison = _comparison(truth, scores, alerts, kept.compared)
-            figures["compare"] = {"column": self.judging.compare, **comparison}
+            shared = ~np.isnan(kept.compared)
+            rows = truth[shared], scores[shared], alerts[shared], kept.compared[shared]
+            compared = comparison(self.judging.compare, *rows, np.ones(shared.sum()))
+            figures["compare"] = compared | {"empty": int((~shared).sum())}
         return figures
-
-    def _candidates(self, outcomes: np.ndarray, decisions: Decisions) -> tuple[np.ndarray, ...]:
-        """Return the scores and alerts of the named positive class, or else of the first two."""
-        positive, classes = self.judging.positive, list(decisions.classes)
-        predicted = outcomes["predicted"][:, None]
-        if positive is None:
-            return np.stack([outcomes["of_first"], outcomes["of_second"]], 1), predicted == [0, 1]
-        scores = np.zeros((len(outcomes), 1))
-        if positive in classes:
-            scores[:, 0] = decisions.probabilities[:, classes.index(positive)]
-        if self.judging.has_alerts:
-            return scores, decisions.alerts[:, None]
-        return scores, (predicted != NONE) & (predicted == self._classes.codes.get(positive, NONE))
 
     def _add_times(self, times: np.ndarray) -> None:
         if len(times):
             gaps = np.diff(times, prepend=self._latest)
-            self._seconds += float(gaps[gaps <= _LONGEST_GAP].sum())
+            self._seconds += float(gaps[gaps <= LONGEST_GAP].sum())
             self._latest = times[-1]
-
-
-def _of_model(truth: np.ndarray, scores: np.ndarray, alerts: np.ndarray) -> dict[str, Any]:
-    detection = _detection((truth & alerts).sum(), alerts.sum(), truth.sum())
-    return Ranking(scores, truth).figures() | detection
-
-
-def _comparison(
-    truth: np.ndarray, scores: np.ndarray, alerts: np.ndarray, compared: np.ndarray
-) -> dict[str, Any]:
-    """Judge both where the incumbent has a score. It gets as many alerts as the model raised."""
-    shared = ~np.isnan(compared)
-    truth, alerts = truth[shared], alerts[shared]
-    incumbent = Ranking(compared[shared], truth)
-    caught = round(incumbent.caught_by_top(alerts.sum()))
-    return {
-        "rows": len(truth),
-        "empty": len(shared) - len(truth),
-        "model": _of_model(truth, scores[shared], alerts),
-        "incumbent": incumbent.figures() | _detection(caught, alerts.sum(), truth.sum()),
-    }
-
-
-def _detection(caught: Any, alerts: Any, positives: Any) -> dict[str, Any]:
-    caught, alerts, positives = int(caught), int(alerts), int(positives)
-    return {
-        "caught": caught,
-        "missed": positives - caught,
-        "false_alerts": alerts - caught,
-        "precision": caught / alerts if alerts else None,
-        "recall": caught / positives if positives else None,
-    }

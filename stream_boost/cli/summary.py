@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from stream_boost.cli import printable
-from stream_boost.monitor.tally import RARE_SHARE
+from stream_boost.monitor.tuning import RARE_SHARE
 
 _ALARMS_SHOWN = 10
 _DETECTION = {
@@ -83,6 +83,7 @@ def _comparison(compared: Mapping[str, Any]) -> str:
         for key, (title, style) in (_DETECTION | _FIGURES).items()
         if key in ours
     ]
+    lines.append(printable(compared["verdict"]["text"]))
     if compared["empty"]:
         lines.append(f"both leave out {compared['empty']:,} rows where {name} is empty")
     if theirs["auc"] is not None and theirs["auc"] < 0.5:

@@ -6,12 +6,25 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Struct
 
-READABLE_VERSION = 1
+READABLE_VERSION = 2
 MAX_LINE_BYTES = 8 * 2**20
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**53)]  # the whole numbers that a browser holds
-Status = Literal["alarm", "warming_up", "ok"]
-AlarmKind = Literal["concept", "feature", "missing", "prediction", "label"]
+Status = Literal[
+    "alarm", "stopped", "silent", "paused", "labels_stopped", "weak", "warming_up", "unjudged", "ok"
+]
+AlarmKind = Literal[
+    "concept",
+    "feature",
+    "missing",
+    "prediction",
+    "label",
+    "ranking",
+    "recall",
+    "alerts",
+    "input",
+    "learning",
+]
 
 
 class Performance(Struct):
@@ -133,7 +146,7 @@ def parse(line: bytes) -> Snapshot:
         if b"\\ud" in line:  # users' text may hold half a surrogate pair, which is not UTF-8
             line = json.dumps(json.loads(line), ensure_ascii=False).encode(errors="replace")
         version = msgspec.json.decode(line, type=_Versioned).version
-        if version == READABLE_VERSION:
+        if 1 <= version <= READABLE_VERSION:
             return msgspec.json.decode(line, type=Snapshot)
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise ValueError(f"not a snapshot ({error})") from error

@@ -1,36 +1,44 @@
 """The monitor's public face: checks what it is given, joins late labels, and buffers."""
 
 import json
+import math
 from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any
 
 from stream_boost import storage
-from stream_boost.estimators.parameters import names, whole
-from stream_boost.monitor.alarms import Alarm
-from stream_boost.monitor.batches import (
-    one_per_row,
-    read_rows,
-    with_earlier_events,
-    with_own_labels,
-)
-from stream_boost.monitor.outcomes import as_list, check_label, check_probabilities
-from stream_boost.monitor.reading import Event, plain, read_time, read_times
+from stream_boost.estimators import parameters
+from stream_boost.monitor.alarms import OUTSIDE_KINDS, Alarm, Finding
+from stream_boost.monitor.inputs.batches import BatchReader
+from stream_boost.monitor.inputs.events import Event, plain, read_time
+from stream_boost.monitor.inputs.outcomes import as_list, check_label, check_probabilities
+from stream_boost.monitor.migration import from_version_1
 from stream_boost.monitor.recorder import Entry, Recorder, Served
+from stream_boost.monitor.service import NOTICES
 from stream_boost.monitor.snapshot import Snapshot, booster_panel
+from stream_boost.monitor.state import to_data
 from stream_boost.serving.join import MAX_WAITING, DuplicateError, LabelJoin
-from stream_boost.serving.judged import Judged
+from stream_boost.serving.judged import Judged, read_score
 
-STATE_VERSION = 1
+STATE_VERSION = 2
 _KIND = "DriftMonitor"
 
 
 class DriftMonitor:
     """Watches any classifier's events, predictions and labels, in bounded memory.
 
-    Every `period` events it makes a snapshot: a dict that JSON can hold, with performance, each
-    feature's drift and the alarms. Each call returns the snapshots that it completed. `model` is
-    only read, for its `report()`. `key` is copied into the snapshots. At most `max_waiting` events
-    wait for a late label. Bad input raises ValueError or TypeError and changes nothing.
+    Every `period` events it makes a snapshot: a dict that JSON can hold, with the model's health
+    and performance, each feature's drift and the alarms. Each call returns the snapshots that it
+    completed. It has no clock, so the same calls always give the same answers. Bad input raises
+    ValueError or TypeError and changes nothing.
+
+    Args:
+        model: Only read, for its `report()`.
+        period: The events in a snapshot.
+        key: Copied into each snapshot.
+        positive: The class to be caught. By default, of two classes, the rare one.
+        incumbent_name: What to call the scores that are given as `incumbent`.
+        nominal_attributes: Features whose numbers are categories.
+        max_waiting: So many events may wait for a late label.
 
     >>> monitor = DriftMonitor()
     >>> for row in range(2000):
@@ -45,6 +53,8 @@ class DriftMonitor:
         *,
         period: int = 500,
         key: Any = None,
+        positive: Any = None,
+        incumbent_name: str | None = None,
         nominal_attributes: Collection[Hashable] | None = None,
         max_waiting: int = MAX_WAITING,
         on_snapshot: Callable[[Snapshot], Any] | None = None,
@@ -58,13 +68,15 @@ class DriftMonitor:
         self.on_snapshot = on_snapshot
         self.on_alarm = on_alarm
         self._last_label: Any = None
-        self._nominal = names("nominal_attributes", nominal_attributes)
+        self._nominal = parameters.names("nominal_attributes", nominal_attributes)
         self._join: LabelJoin[Entry, Any] = LabelJoin(max_waiting)
-        self._recorder = Recorder(whole("period", period, 1), key, self._nominal)
+        self._recorder = Recorder(parameters.whole("period", period, 1), key, self._nominal)
         # Single events wait here until the recorder has work to do, and then go as arrays.
         self._scored: list[Entry] = []
         self._judged: list[Entry] = []
+        self._label_row = 0  # events seen when the latest of those labels came
         self._measure_room()
+        self.positive, self.incumbent_name = positive, incumbent_name
 
     @property
     def period(self) -> int:
@@ -79,15 +91,69 @@ class DriftMonitor:
     @property
     def alarms(self) -> list[Alarm]:
         """The latest 1,000 alarms, oldest first."""
-        return [dict(alarm) for alarm in self._recorder.log.kept]
+        return to_data(self._recorder.log.kept)
+
+    @property
+    def positive(self) -> Any:
+        """The class that was named to be caught. Naming another starts its figures afresh."""
+        return self._recorder.classes.named
+
+    @positive.setter
+    def positive(self, label: Any) -> None:
+        if label is not None and label != self.positive:
+            self._recorder.classes.check([label])
+            self._settle()
+            self._recorder.name_positive(label)
+
+    @property
+    def incumbent_name(self) -> str | None:
+        return self._recorder.windows.incumbent_name
+
+    @incumbent_name.setter
+    def incumbent_name(self, name: str | None) -> None:
+        self._recorder.windows.incumbent_name = None if name is None else str(name)
+
+    @property
+    def run_id(self) -> str | None:
+        """Copied into each snapshot, to tell one launch's keys from another's. It is not saved."""
+        return self._recorder.run_id
+
+    @run_id.setter
+    def run_id(self, id: str | None) -> None:
+        self._recorder.run_id = None if id is None else str(id)
+
+    @property
+    def paused(self) -> str | None:
+        """Why the model has stopped learning, if it has. A `LiveModel` sets it."""
+        return self._recorder.paused
+
+    @paused.setter
+    def paused(self, reason: str | None) -> None:
+        self._recorder.paused = reason
 
     def observe(
-        self, x: Event, probabilities: Served, y: Any = None, *, id: Any = None, t: Any = None
+        self,
+        x: Event,
+        probabilities: Served,
+        y: Any = None,
+        *,
+        id: Any = None,
+        t: Any = None,
+        alert: bool | None = None,
+        incumbent: float | None = None,
     ) -> list[Snapshot]:
-        """Take an event and what was predicted for it. With an `id`, its label may come later."""
-        entry = _entry(x, probabilities, y, self._last_label)
-        time = None if t is None else read_time(t)
-        new_classes = self._check(entry[1], y)
+        """Take an event and what was predicted for it. With an `id`, its label may come later.
+
+        `alert` says whether it was acted on; by default, if the positive class was the likeliest.
+        `incumbent` is another system's score for the positive class, on any scale.
+        """
+        recorder = self._recorder
+        row, time = (
+            recorder.rows + len(self._scored) + 1,
+            recorder.time if t is None else read_time(t),
+        )
+        entry = _entry(x, probabilities, y, self._last_label, row, time, alert, incumbent)
+        new_classes = self._check(entry.probabilities, y)
         if id is not None:
             try:
                 first, y = self._join.add(id, entry, y)
@@ -95,29 +161,43 @@ class DriftMonitor:
                 return self._count_duplicate()
             if first is not entry:
                 return self._accept_label(first, y)
-            entry = (entry[0], entry[1], y, entry[3])
+            if y is not entry.label:  # it came first
+                entry, new_classes = entry._replace(label=y), [*new_classes, y]
         self._scored.append(entry)
-        return self._accept(entry, new_classes, time)
+        recorder.time = time
+        return self._accept(entry, new_classes)
 
     def label(self, id: Any, y: Any) -> list[Snapshot]:
         """Judge the event that was observed with `id`. A second label for it is ignored."""
-        self._recorder.classes.check([y])
+        self._check({}, y, needs_label=True)
         try:
             waiting, _ = self._join.add(id, None, y)
         except DuplicateError:
             return self._count_duplicate()
         return self._accept_label(waiting, y)
 
-    def judge(self, x: Event, probabilities: Served, y: Any, last_label: Any) -> list[Snapshot]:
+    def judge(
+        self,
+        x: Event,
+        probabilities: Served,
+        y: Any,
+        last_label: Any,
+        *,
+        ago: int = 0,
+        t: Any = None,
+        alert: bool | None = None,
+        incumbent: float | None = None,
+    ) -> list[Snapshot]:
         """Take the label of an event that was observed with no id, and that the caller has kept.
 
-        `probabilities` are those served then, and `last_label` the latest label known then.
+        `ago` events have been observed since. The rest is as it was then, with `last_label` the
+        latest label that was known.
         """
-        entry = _entry(x, probabilities, y, last_label)
+        row = max(1, self.rows - parameters.whole("ago", ago, 0))
+        time = math.nan if t is None else read_time(t)
+        entry = _entry(x, probabilities, y, last_label, row, time, alert, incumbent)
         hash(last_label)  # a list would fail later, amid other events
-        if y is None:
-            check_label(y)
-        return self._accept(entry, self._check(entry[1], y), None)
+        return self._accept(entry, self._check(entry.probabilities, y, needs_label=True))
 
     def forget(self, id: Any) -> None:
         """Drop whatever is held under `id`, so that it can name a new event."""
@@ -125,7 +205,7 @@ class DriftMonitor:
 
     def see_time(self, t: Any) -> None:
         """Note that it is now `t`, for snapshots and alarms, where events carry no time."""
-        self._recorder.see_time(read_time(t))
+        self._recorder.time = read_time(t)
 
     def observe_many(
         self,
@@ -135,6 +215,8 @@ class DriftMonitor:
         y: Any = None,
         *,
         t: Any = None,
+        alerts: Any = None,
+        incumbent: Any = None,
         judged: Judged | None = None,
     ) -> list[Snapshot]:
         """Do as `observe` would for each row of a frame, or each dict of a list.
@@ -144,32 +226,66 @@ class DriftMonitor:
         """
         if y is not None and judged is not None:
             raise ValueError("give the labels either in y or in judged, not both")
-        classes, known = as_list(classes), self._recorder.classes
-        rows = read_rows(X, probabilities, classes, y, self._nominal)
-        times = None if t is None else read_times(one_per_row("t", t, len(rows.labels)))
+        recorder = self._recorder
+        known = recorder.classes
+        reader = BatchReader(known, as_list(classes), self._nominal, self.rows, recorder.time)
+        rows = reader.rows(X, probabilities, y, t, alerts, incumbent)
 
         self._settle()
         if judged is None:
-            scored, pairs, debuts = with_own_labels(rows, classes, known, self._last_label)
+            batch = reader.with_own_labels(rows, self._last_label)
         else:
-            scored, pairs, debuts = with_earlier_events(rows, classes, known, judged, self._nominal)
-        if len(pairs.outcomes):
-            self._last_label = list(known.codes)[pairs.outcomes["label"][-1]]
-        self._recorder.add_batch(scored, pairs, times, debuts)
+            batch = reader.with_earlier_events(rows, judged)
+        if len(labels := batch.judged.outcomes["label"]):
+            self._last_label = list(known.codes)[labels[-1]]
+        recorder.add_batch(batch)
         return self._deliver()
 
     def flush(self) -> list[Snapshot]:
         """End the current period now, unless it is empty."""
         self._settle()
-        recorder = self._recorder
-        if recorder.ledger.events or recorder.ledger.labels:
-            recorder.close_period(recorder.classes.names)
+        windows = self._recorder.windows
+        if windows.period_events or windows.period_labels or self._recorder.log.unreported:
+            return self._end_period()
         return self._deliver()
 
     def totals(self) -> dict[str, Any]:
         """Return the metrics of every label so far."""
         self._settle()
-        return self._recorder.ledger.totals(self._recorder.classes.names)
+        return self._recorder.windows.totals(self._recorder.classes)
+
+    def raise_alarm(self, kind: str, feature: Hashable, message: str) -> None:
+        """Raise an "input" or a "learning" alarm that was found outside the monitor.
+
+        Raising it again only keeps it active. It ends 1,000 events after the last such call.
+        """
+        finding = Finding(_one_of("kind", kind, OUTSIDE_KINDS), _name(feature), str(message))
+        self._recorder.raise_outside_alarm(finding, self.rows)
+        self._deliver()
+
+    def end_alarm(self, kind: str, feature: Hashable = None) -> None:
+        """End an alarm of `raise_alarm` now, if it is active."""
+        _one_of("kind", kind, OUTSIDE_KINDS)
+        self._settle()
+        self._recorder.end_outside_alarm(kind, _name(feature))
+
+    def note(self, kind: str, message: str | None = None, at: Any = None) -> list[Snapshot]:
+        """Make a snapshot that says "started", "resumed", "rolled_back" or "stopped".
+
+        `at` is the time by the wall clock.
+        """
+        kind, at = _one_of("kind", kind, NOTICES), None if at is None else read_time(at)
+        self._settle()
+        recorder = self._recorder
+        recorder.service.note(kind, _name(message), at, recorder.rows, recorder.known_time)
+        return self._end_period()
+
+    def heartbeat(self, at: Any, every: float) -> list[Snapshot]:
+        """Make a snapshot at the wall time `at`, and promise another within `every` seconds."""
+        at, every = read_time(at), parameters.positive("every", every)
+        self._settle()
+        self._recorder.service.beat(at, every, self.rows)
+        return self._end_period()
 
     def to_state(self) -> dict[str, Any]:
         """Return everything but the model and the callbacks, as data for `storage.dumps`."""
@@ -199,9 +315,11 @@ class DriftMonitor:
                     f"the monitor's state has version {state['version']}, and this stream_boost "
                     f"reads up to version {STATE_VERSION}; upgrade stream_boost to open it"
                 )
+            if state["version"] == 1:
+                state = from_version_1(state)
             monitor = cls(model, **state["parameters"], **callbacks)
             monitor._last_label = state["last_label"]
-            monitor._join.load_state(state["join"], tuple)
+            monitor._join.load_state(state["join"], Entry._make)
             monitor._recorder.load_state(state["recorder"])
         except storage.ModelFileError:
             raise
@@ -220,14 +338,16 @@ class DriftMonitor:
             raise storage.ModelFileError(f"the bytes hold a {kind}, not a {_KIND}")
         return cls.from_state(state, model, **callbacks)
 
-    def _check(self, probabilities: Served, y: Any) -> list[Any]:
+    def _check(self, probabilities: Served, y: Any, needs_label: bool = False) -> list[Any]:
         """Return the classes that an event brings in, or raise if it is unsound."""
         check_probabilities(probabilities)
         classes = self._recorder.classes
+        if y is None and needs_label:
+            check_label(y)
         if classes.known.issuperset(probabilities) and (y is None or y in classes.known):
             return []
         served = [label for label, probability in probabilities.items() if probability > 0]
-        return classes.check(served if y is None else [*served, y])
+        return classes.check(served if y is None else [*served, y], self.rows)
 
     def _count_duplicate(self) -> list[Snapshot]:
         self._recorder.duplicates += 1
@@ -237,16 +357,17 @@ class DriftMonitor:
         self._recorder.classes.register([y])
         if waiting is None:  # the label is early, and waits
             return []
-        return self._accept((waiting[0], waiting[1], y, waiting[3]), [], None)
+        # Classes that it was served with may have been let go since.
+        served = [label for label, chance in waiting.probabilities.items() if chance > 0]
+        return self._accept(waiting._replace(label=y), served)
 
-    def _accept(self, entry: Entry, new_classes: list[Any], time: float | None) -> list[Snapshot]:
-        if new_classes:
-            self._recorder.classes.register(new_classes)
-        if time is not None:
-            self._recorder.see_time(time)
-        if entry[2] is not None:
+    def _accept(self, entry: Entry, classes: list[Any]) -> list[Snapshot]:
+        if classes:
+            self._recorder.classes.register(classes)
+        if entry.label is not None:
             self._judged.append(entry)
-            self._last_label = entry[2]
+            self._last_label = entry.label
+            self._label_row = self._recorder.rows + len(self._scored)
         if len(self._scored) < self._room_for_events and len(self._judged) < self._room_for_labels:
             return []
         self._settle()
@@ -255,8 +376,12 @@ class DriftMonitor:
     def _settle(self) -> None:
         scored, judged = self._scored, self._judged
         self._scored, self._judged = [], []
-        self._recorder.add_entries(scored, judged)
+        self._recorder.add_entries(scored, judged, self._label_row)
         self._measure_room()
+
+    def _end_period(self) -> list[Snapshot]:
+        self._recorder.close_period(self._recorder.classes.names)
+        return self._deliver()
 
     def _measure_room(self) -> None:
         self._room_for_events = self._recorder.room_for_events()
@@ -264,6 +389,8 @@ class DriftMonitor:
 
     def _deliver(self) -> list[Snapshot]:
         """Call back last of all, so that a callback that raises finds the monitor whole."""
+        if not (self._scored or self._judged):
+            self._recorder.review_classes()
         self._measure_room()
         alarms, snapshots = self._recorder.take_news()
         if snapshots:
@@ -275,10 +402,31 @@ class DriftMonitor:
         return snapshots
 
 
-def _entry(x: Any, probabilities: Any, y: Any, last_label: Any) -> Entry:
+def _one_of(name: str, value: str, choices: Collection[str]) -> str:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(choices)}; got {value!r}")
+    return value
+
+
+def _name(value: Any) -> str | None:
+    return None if value is None else str(value)
+
+
+def _entry(
+    x: Any,
+    probabilities: Any,
+    y: Any,
+    last_label: Any,
+    row: int,
+    time: float,
+    alert: Any,
+    incumbent: Any,
+) -> Entry:
     """The dicts are copied, because the caller may change them."""
+    alert = math.nan if alert is None else read_score("alert", alert)
+    incumbent = math.nan if incumbent is None else read_score("incumbent", incumbent)
     try:
-        return dict(x), dict(probabilities), y, last_label
+        return Entry(dict(x), dict(probabilities), y, last_label, row, time, alert, incumbent)
     except (TypeError, ValueError):
         if not hasattr(x, "keys"):
             raise TypeError(f"x must be a dict of features; got {x!r:.80}") from None

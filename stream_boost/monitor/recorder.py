@@ -1,174 +1,262 @@
 """Takes checked events, and makes the alarms and snapshots that fall due."""
 
 import copy
+import functools
 import math
-import sys
 from collections.abc import Hashable, Mapping
-from dataclasses import asdict
 from operator import is_
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_boost.monitor.alarms import Alarm, AlarmLog
-from stream_boost.monitor.errors import STEP
-from stream_boost.monitor.ledger import Ledger
-from stream_boost.monitor.outcomes import Classes
-from stream_boost.monitor.reading import Event, Piece, take_rows
+from stream_boost.monitor import tuning
+from stream_boost.monitor.alarms import OUTSIDE_KINDS, Alarm, AlarmLog, Finding
+from stream_boost.monitor.detectors.suite import Suite
+from stream_boost.monitor.health import health
+from stream_boost.monitor.inputs.batches import Batch
+from stream_boost.monitor.inputs.events import Event, Piece
+from stream_boost.monitor.inputs.outcomes import NONE, Classes, set_alerts
+from stream_boost.monitor.metrics.windows import Windows
+from stream_boost.monitor.service import ServiceLog
 from stream_boost.monitor.snapshot import SNAPSHOT_VERSION, Snapshot
-from stream_boost.monitor.tables import BLOCK
-from stream_boost.monitor.watcher import Watcher
+from stream_boost.monitor.state import from_data, to_data
+from stream_boost.monitor.tuning import BLOCK, STEP
 
 Served = Mapping[Any, float]
-Entry = tuple[Event, Served, Any, Any]  # an event, its probabilities, its label, the last label
 
 
-class Part(NamedTuple):
-    """A batch's scored events, or its judged ones.
+class Entry(NamedTuple):
+    """An event that came alone. Its last three numbers are NaN where none was given."""
 
-    A step is one call of the loop that the batch stands for. An event that comes with its label is
-    in both parts, at the same step.
-    """
-
-    events: Piece
-    outcomes: np.ndarray
-    steps: np.ndarray  # ascending
-
-    def step_of(self, row: int) -> int:
-        return int(self.steps[row]) if row < len(self.steps) else sys.maxsize
-
-    def until(self, step: int, start: int) -> slice:
-        return slice(start, int(self.steps.searchsorted(step, "right")))
-
-    def take(self, rows: slice) -> tuple[Piece, np.ndarray]:
-        return take_rows(self.events, rows), self.outcomes[rows].copy()
+    x: Event
+    probabilities: Served
+    label: Any
+    last_label: Any
+    row: int
+    time: float
+    alert: float
+    incumbent: float
 
 
 class Recorder:
-    """Works at fixed counts of events and labels, however the stream is cut into calls."""
+    """Owns the classes, the metrics, the detectors and the alarms.
+
+    It works at fixed counts of events and of labels, however the stream is cut into calls.
+    """
 
     def __init__(self, period: int, key: Any, nominal: frozenset[Hashable]) -> None:
+        _load_kernels()
         self.period = period
         self.key = key
+        self.run_id: str | None = None
         self.rows = 0
-        self.time: float | None = None
+        self.time = math.nan
         self.duplicates = 0
+        self.paused: str | None = None
         self.classes = Classes()
-        self.ledger = Ledger()
-        self.watcher = Watcher(nominal)
+        self.windows = Windows(period)
+        self.suite = Suite(nominal)
         self.log = AlarmLog()
-        self.new_alarms: list[Alarm] = []
-        self.new_snapshots: list[Snapshot] = []
+        self.service = ServiceLog()
+        self._outside: dict[tuple[str, str | None], int] = {}  # the row at which each alarm ends
+        self._reviewed_row = 0  # of the classes
+        self._new_alarms: list[Alarm] = []
+        self._new_snapshots: list[Snapshot] = []
+
+    @property
+    def known_time(self) -> float | None:
+        return None if math.isnan(self.time) else self.time
 
     def room_for_events(self) -> int:
-        return min(BLOCK - len(self.watcher.scored), self.period - self.rows % self.period)
+        return min(STEP - self.suite.scored.size % STEP, self.period - self.rows % self.period)
 
     def room_for_labels(self) -> int:
-        return min(STEP - len(self.watcher.wrong), self._labels_to_period_end())
+        return min(STEP - self.suite.judged.size % STEP, self._labels_to_period_end())
 
-    def see_time(self, time: float) -> None:
-        if time > (-math.inf if self.time is None else self.time):
-            self.time = time
-
-    def add_entries(self, scored: list[Entry], judged: list[Entry]) -> None:
+    def add_entries(self, scored: list[Entry], judged: list[Entry], label_row: int) -> None:
         """Take single events and labels, no more than there is room for."""
         if scored:
             read = self._read(scored)
             self._add_scored(*read)
         if judged:
             same = len(scored) == len(judged) and all(map(is_, scored, judged))
-            self._add_judged(*(read if same else self._read(judged)))
-        self._advance(self.classes.names)
+            self._add_judged(*(read if same else self._read(judged)), label_row)
+        self._advance(self.classes.names, bool(scored), bool(judged))
 
-    def add_batch(
-        self, scored: Part, judged: Part, times: np.ndarray | None, debuts: list[int]
-    ) -> None:
-        """Take any number of events and labels. `debuts` are the steps of the newest classes."""
-        rows = pairs = slice(0, 0)
+    def add_batch(self, batch: Batch) -> None:
+        """Take any number of events and labels."""
+        scored, judged, debuts = batch
+        first_row, rows, pairs = self.rows, slice(0, 0), slice(0, 0)
         while rows.stop < len(scored.steps) or pairs.stop < len(judged.steps):
             last_step = min(
                 scored.step_of(rows.stop + self.room_for_events() - 1),
                 judged.step_of(pairs.stop + self.room_for_labels() - 1),
             )
             rows, pairs = scored.until(last_step, rows.stop), judged.until(last_step, pairs.stop)
-            taken = scored.take(rows)
-            self._add_scored(*taken)
-            # The watcher reads a block only once if it gets the very same pieces both ways.
-            self._add_judged(*(taken if judged is scored else judged.take(pairs)))
-            if times is not None:
-                self.see_time(float(times[rows].max(initial=-math.inf)))
+            has_events, has_labels = rows.stop > rows.start, pairs.stop > pairs.start
+            if has_events:
+                taken = scored.take(rows)
+                self._add_scored(*taken)
+                self.time = taken[1]["time"].item(-1)
+            if has_labels and judged is scored:  # the very same piece, so that it is read once
+                self._add_judged(*taken, self.rows)
+            elif has_labels:
+                label_row = first_row + scored.until(judged.step_of(pairs.stop - 1), 0).stop
+                self._add_judged(*judged.take(pairs), label_row)
             to_come = sum(step > last_step for step in debuts)
-            self._advance(self.classes.names[: len(self.classes) - to_come])
+            self._advance(self.classes.names[: len(self.classes) - to_come], has_events, has_labels)
+
+    def name_positive(self, label: Any) -> None:
+        if not self.classes.name_positive(label) and self.rows:
+            self.windows.forget_sides()
+            self.suite.forget_sides()
+
+    def review_classes(self) -> None:
+        """With too many classes, let go of those least seen lately. The first two are sides."""
+        classes = self.classes
+        if (
+            len(classes) <= tuning.MAX_CLASSES
+            or self.rows - self._reviewed_row < tuning.CLASS_REVIEW
+        ):
+            return
+        self._reviewed_row = self.rows
+        activity = self.windows.recent_activity(len(classes)).astype(float)
+        activity[[0, 1, classes.codes.get(classes.named, 0)]] = math.inf
+        kept = np.sort(activity.argsort(kind="stable")[-tuning.KEPT_CLASSES :])
+        new_codes = np.full(len(classes), NONE)
+        new_codes[kept] = np.arange(len(kept))
+        self.windows.keep_classes(kept, new_codes)
+        self.suite.keep_classes(new_codes)
+        classes.keep(kept)
+
+    def raise_outside_alarm(self, finding: Finding, row: int) -> None:
+        name = finding.kind, finding.feature
+        if name not in self._outside:
+            if len(self._outside) >= tuning.SHOWN_FEATURES:
+                return
+            self._new_alarms.append(self.log.add(finding, row, self.known_time))
+        self._outside[name] = row + tuning.OUTSIDE_ALARM_EVENTS
+
+    def end_outside_alarm(self, kind: str, feature: str | None) -> None:
+        self._outside.pop((kind, feature), None)
+        self.log.close(lambda *name: name == (kind, feature), self.rows)
 
     def take_news(self) -> tuple[list[Alarm], list[Snapshot]]:
-        news = self.new_alarms, self.new_snapshots
-        self.new_alarms, self.new_snapshots = [], []
+        news = self._new_alarms, self._new_snapshots
+        self._new_alarms, self._new_snapshots = [], []
         return news
 
-    def close_period(self, classes: list[str]) -> None:
-        log, quiet = self.log, "warming_up" if self.watcher.warming_up else "ok"
-        period = self.ledger.close_period(classes)
+    def close_period(self, names: list[str]) -> None:
+        period = self.windows.close_period(self.classes, names, self.rows)
         period["totals"] |= {
-            "alarms": sum(log.counts.values()),
-            "alarms_by_kind": dict(log.counts),
+            "alarms": sum(self.log.counts.values()),
+            "alarms_by_kind": dict(self.log.counts),
             "duplicates": self.duplicates,
         }
-        self.new_snapshots.append(
-            {
-                "version": SNAPSHOT_VERSION,
-                "key": copy.deepcopy(self.key),
-                "row": self.rows,
-                "time": self.time,
-                "status": "alarm" if log.active else quiet,
-                "waiting": max(0, self.rows - period["totals"]["labels"]),
-                "classes": list(classes),
-                **period,
-                **self.watcher.describe(len(classes), with_features=period["events"] > 0),
-                "booster": None,
-                "alarms": log.unreported,
-                "active": [dict(alarm) for alarm in log.active],
-            }
-        )
-        log.unreported = []
+        snapshot = {
+            "version": SNAPSHOT_VERSION,
+            "key": copy.deepcopy(self.key),
+            "row": self.rows,
+            "time": self.known_time,
+            "status": None,
+            "health": None,
+            "run": {"id": self.run_id, **self.service.describe(self.rows)},
+            "paused": self.paused,
+            "waiting": max(0, self.rows - period["totals"]["labels"]),
+            "classes": list(names),
+            **period,
+            **self.suite.describe(len(names), with_features=period["events"] > 0),
+            "booster": None,
+            **self.log.close_period(),
+        }
+        judged = health(snapshot)
+        self._new_snapshots.append(snapshot | {"status": judged["status"], "health": judged})
 
     def to_state(self) -> dict[str, Any]:
+        classes = self.classes
         return {
-            "position": [self.rows, self.time, self.duplicates],
-            "classes": list(self.classes.codes),
-            "ledger": self.ledger.to_state(),
-            "watcher": self.watcher.to_state(),
-            "alarms": asdict(self.log),
+            "position": [self.rows, self.time, self.duplicates, self._reviewed_row],
+            "paused": self.paused,
+            "classes": list(classes.codes),
+            "positive": [classes.named, classes.named_side],
+            "windows": self.windows.to_state(),
+            "suite": self.suite.to_state(),
+            "alarms": self.log.to_state(),
+            "outside": [[*name, row] for name, row in self._outside.items()],
+            "service": to_data(self.service),
         }
 
     def load_state(self, state: dict[str, Any]) -> None:
-        self.rows, self.time, self.duplicates = state["position"]
-        self.classes = Classes(state["classes"])
-        self.ledger.load_state(state["ledger"])
-        self.watcher.load_state(state["watcher"])
-        self.log = AlarmLog(**copy.deepcopy(state["alarms"]))
+        self.rows, self.time, self.duplicates, self._reviewed_row = state["position"]
+        self.paused, self.classes = state["paused"], Classes(state["classes"])
+        self.classes.named, self.classes.named_side = state["positive"]
+        self.windows.load_state(state["windows"])
+        self.suite.load_state(state["suite"])
+        self.log = from_data(AlarmLog, state["alarms"])
+        self._outside = {(kind, feature): row for kind, feature, row in state["outside"]}
+        self.service = from_data(ServiceLog, state["service"])
 
     def _read(self, entries: list[Entry]) -> tuple[Piece, np.ndarray]:
-        events, served, labels, last_labels = zip(*entries, strict=True)
-        return list(events), self.classes.read_dicts(served, labels, last_labels)
+        events, served, labels, last_labels, rows, times, alerts, scores = zip(
+            *entries, strict=True
+        )
+        outcomes = self.classes.read_dicts(served, labels)
+        outcomes["last_label"] = self.classes.encode(last_labels)
+        outcomes["row"], outcomes["time"], outcomes["incumbent"] = rows, times, scores
+        set_alerts(outcomes, np.array(alerts, float))
+        return list(events), outcomes
 
     def _add_scored(self, events: Piece, outcomes: np.ndarray) -> None:
         self.rows += len(outcomes)
-        self.ledger.add_scored(outcomes)
-        self.watcher.add_scored(events, outcomes)
+        self.service.see_events()
+        self.windows.add_scored(outcomes)
+        self.suite.add_scored(events, outcomes)
 
-    def _add_judged(self, events: Piece, outcomes: np.ndarray) -> None:
-        self.ledger.add_judged(outcomes)
-        self.watcher.add_judged(events, outcomes)
+    def _add_judged(self, events: Piece, outcomes: np.ndarray, row: int) -> None:
+        self.windows.add_judged(outcomes, row)
+        self.suite.add_judged(events, outcomes)
 
-    def _advance(self, classes: list[str]) -> None:
-        for finding in self.watcher.examine(classes):
-            self.new_alarms.append(self.log.add(finding, self.rows, self.time))
-        if self.log.active:
-            self.log.close(self.watcher.is_over)
-        full = self.ledger.events > 0 and self.rows % self.period == 0
-        if full or self._labels_to_period_end() <= 0:
-            self.close_period(classes)
+    def _advance(self, names: list[str], has_events: bool, has_labels: bool) -> None:
+        suite, windows, found = self.suite, self.windows, []
+        ends_label_step = has_labels and suite.judged.size % STEP == 0
+        ends_event_step = has_events and suite.scored.size % STEP == 0
+        if ends_label_step:
+            windows.labels.end_step(self.rows)
+            found += suite.end_label_step()
+        if suite.judged.size == BLOCK:
+            positive = windows.positive(self.classes, names)
+            windows.end_block(positive)
+            found += suite.end_label_block(names, positive)
+        if suite.scored.size == BLOCK:
+            windows.events.mark()
+            found += suite.end_event_block(names, windows.positive(self.classes, names))
+        elif ends_event_step:
+            found += suite.end_event_step()
+
+        for finding in found:
+            self._new_alarms.append(self.log.add(finding, self.rows, self.known_time))
+        if self._outside and ends_event_step:
+            self._outside = {name: row for name, row in self._outside.items() if row > self.rows}
+        if ends_label_step or ends_event_step:
+            self.log.close(self._is_over, self.rows)
+        if (has_events and self.rows % self.period == 0) or self._labels_to_period_end() <= 0:
+            self.close_period(names)
+
+    def _is_over(self, kind: str, feature: str) -> bool:
+        if kind in OUTSIDE_KINDS:
+            return (kind, feature) not in self._outside
+        return self.suite.is_over(kind, feature)
 
     def _labels_to_period_end(self) -> int:
         """Labels that catch up after their events have stopped end periods too."""
-        return self.period + self.ledger.events - self.ledger.labels
+        return self.period + self.windows.period_events - self.windows.period_labels
+
+
+@functools.cache
+def _load_kernels() -> None:
+    """Those of the metrics, so that none compiles in mid-stream."""
+    classes, windows = Classes([0, 1]), Windows(1)
+    outcomes = classes.read_dicts([{0: 1.0}], [0])
+    windows.add_scored(outcomes)
+    windows.add_judged(outcomes, 1)
+    windows.totals(classes)

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-SNAPSHOT_VERSION = 1
+from stream_boost.monitor import tuning
 
-MAX_FEATURES_SHOWN = 50
+SNAPSHOT_VERSION = 2
+
 _SCALE = 10_000  # four decimals
 _PLAIN = frozenset({int, bool, str, type(None)})
 
@@ -35,6 +36,11 @@ def tidy(value: Any) -> Any:
     return value if type(value) in _PLAIN else str(value)
 
 
+def rounded(figures: dict[str, Any]) -> dict[str, Any]:
+    """As `tidy`, for figures whose lists and dicts need none of it."""
+    return {name: _shorten(v) if type(v) is float else v for name, v in figures.items()}
+
+
 def _shorten(number: float) -> float | None:
     size = abs(number)
     if size < 0.01:
@@ -48,7 +54,7 @@ def booster_panel(model: Any) -> dict[str, Any] | None:
         return None
     report = model.report()
     ranked = sorted(report["importances"].items(), key=lambda item: -item[1])
-    panel = tidy(report | {"importances": dict(ranked[:MAX_FEATURES_SHOWN])})
+    panel = tidy(report | {"importances": dict(ranked[: tuning.SHOWN_FEATURES])})
     panel["classes"] = [str(label) for label in report["classes"]]
     for window in panel["windows"]:
         for suspect in window["fit"]["suspects"] if window["fit"] else ():

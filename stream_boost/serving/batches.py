@@ -21,6 +21,7 @@ from stream_boost.serving.decisions import Decisions
 from stream_boost.serving.driver import Driver, ReadEvent
 from stream_boost.serving.features import check_texts
 from stream_boost.serving.join import DuplicateError
+from stream_boost.serving.judged import read_scores
 from stream_boost.serving.options import duration
 from stream_boost.serving.table_replay import Batch, TableReplay
 
@@ -28,7 +29,14 @@ _WORTH_A_TABLE = 32  # events
 
 
 def score_many(
-    driver: Driver, X: Any, t: Any, ids: Any, labels: Any, label_times: Any, delay: Any
+    driver: Driver,
+    X: Any,
+    t: Any,
+    ids: Any,
+    labels: Any,
+    label_times: Any,
+    delay: Any,
+    incumbent: Any,
 ) -> Decisions:
     events = _read_events(driver, X)
     n_rows = events.n_rows if isinstance(events, Table) else len(events)
@@ -46,14 +54,15 @@ def score_many(
         twice = next(id for id, key in zip(ids, keys, strict=True) if key and keys.count(key) > 1)
         raise DuplicateError(f"duplicate: id {twice!r} has two events")
     batch = _with_labels(driver, times, keys, labels, label_times, delay)
+    scores = read_scores("incumbent", incumbent, n_rows)
 
     try:
         if batch.label_times is not None:
             _schedule(driver.books, batch)
             batch = batch._replace(labels=[None] * n_rows)
         if isinstance(events, Table):
-            return TableReplay(driver, events, batch).run()
-        return _one_by_one(driver, events, batch)
+            return TableReplay(driver, events, batch, scores).run()
+        return _one_by_one(driver, events, batch, scores)
     except BaseException:
         driver.books.cancel_unscored()
         raise
@@ -155,10 +164,12 @@ def _schedule(books: Books, batch: Batch) -> None:
     books.schedule(coming[(coming["label"] != NO_LABEL) & ~np.isnan(coming["time"])])
 
 
-def _one_by_one(driver: Driver, events: Sequence[ReadEvent], batch: Batch) -> Decisions:
+def _one_by_one(
+    driver: Driver, events: Sequence[ReadEvent], batch: Batch, incumbent: np.ndarray
+) -> Decisions:
     books, decisions, last_codes = driver.books, [], []
     sure_times = [None] * len(events) if batch.label_times is None else batch.sure_times.tolist()
-    for each in zip(events, batch.labels, sure_times, strict=True):
+    for each in zip(events, batch.labels, sure_times, incumbent.tolist(), strict=True):
         with interrupts_deferred():
             decisions.append(driver.score(*each))
         ledger = books.live.ledger

@@ -16,7 +16,7 @@ from stream_boost.core.live.arrivals import NEVER
 from stream_boost.core.live.budget import Budget
 from stream_boost.core.live.history import NO_LABEL
 from stream_boost.core.live.keys import NO_KEY, NOWHERE
-from stream_boost.core.live.ledger import UNKNOWN_LABEL
+from stream_boost.core.live.ledger import ENTRY, UNKNOWN_LABEL
 from stream_boost.encoding.events import Event, read_event
 from stream_boost.encoding.labels import check_class_count
 from stream_boost.encoding.values import MISSING, seconds
@@ -33,6 +33,7 @@ OUTCOMES = ("accepted", "corrected", "repeated")
 
 _UNKNOWN = -0.0  # kept as the probability of a class that the model did not know yet
 _BEFORE = operator.itemgetter(2)  # of a lesson, as a tuple
+_ENTRY_FIELDS = ENTRY.names or ()
 _FEW_LESSONS, _AS_USUAL = 4, contextlib.nullcontext()
 _EVENTS_BEFORE_DOUBT = range(100, 250)  # of an entity that none has had; room is made once in these
 
@@ -151,9 +152,17 @@ class Driver:
     def set_positive(self, label: Any) -> None:
         """Once it has a code, a label that spells it in another type is refused."""
         self.check_labels([label])
+        if self.monitor:
+            self.monitor.positive = label
         self.books.code(label)
 
-    def score(self, event: ReadEvent, label: Any, sure_time: float | None = None) -> Decision:
+    def score(
+        self,
+        event: ReadEvent,
+        label: Any,
+        sure_time: float | None = None,
+        incumbent: float = math.nan,
+    ) -> Decision:
         """A `sure_time` marks an event of a replay, whose label is scheduled."""
         is_replayed = sure_time is not None
         books, (values, entities, keys, time, id) = self.books, event
@@ -202,8 +211,17 @@ class Driver:
                 if decision.reasons:
                     books.reasons[place] = packed(decision.reasons)
             y = books.labels.classes[code] if is_prompt else None
+            if incumbent == incumbent:
+                books.live.ledger.entries["incumbent"][place] = incumbent
+            if one.may_lack_a_class[0] or self.monitor.paused:
+                self.monitor.paused = self.paused
             self.monitor.observe(
-                values, decision.probabilities, y, t=time if time == time else None
+                values,
+                decision.probabilities,
+                y,
+                t=time if time == time else None,
+                alert=decision.alert if options.has_alerts else None,
+                incumbent=incumbent,
             )
         if after and not is_prompt:
             self.learn(after)
@@ -248,13 +266,13 @@ class Driver:
         books = self.books
         # Ctrl-C would lose the rest. For a few, holding it back would cost more than they do.
         with interrupts_deferred() if len(lessons) > _FEW_LESSONS else _AS_USUAL:
-            for place, code, _, time, is_correction in lessons:
+            for place, code, before, time, is_correction in lessons:
                 if not books.rows[place]:  # its scoring was interrupted
                     continue
                 x = books.event(place)
                 is_learned = self._learn(x, code, time, place == raising_for)
                 if is_learned and self.monitor and not is_correction:
-                    self._judge(place, x, code)
+                    self._judge(place, x, code, before)
 
     def keep_served(self, place: int, probabilities: dict[Any, float]) -> None:
         books = self.books
@@ -338,15 +356,25 @@ class Driver:
             return False
         return True
 
-    def _judge(self, place: int, x: Features, code: int) -> None:
+    def _judge(self, place: int, x: Features, code: int, before: int) -> None:
         books = self.books
         if self.monitor and books.served[place]:
-            labels, last = books.labels.classes, books.live.ledger.entries["last_label"][place]
+            labels, entries = books.labels.classes, books.live.ledger.entries
+            entry = dict(zip(_ENTRY_FIELDS, entries.item(place), strict=True))
             served = dict(zip(labels, np.frombuffer(books.served[place]).tolist(), strict=False))
             if books.options.entities:
                 added = {*books.names.names, *books.options.entities}
                 x = {name: value for name, value in x.items() if name not in added}
-            self.monitor.judge(x, served, labels[code], None if last == NO_LABEL else labels[last])
+            self.monitor.judge(
+                x,
+                served,
+                labels[code],
+                None if entry["last_label"] == NO_LABEL else labels[entry["last_label"]],
+                ago=before - 1 - entry["serial"],
+                t=entry["time"] if self.is_timed and entry["time"] == entry["time"] else None,
+                alert=entry["is_alert"] if books.options.has_alerts else None,
+                incumbent=entry["incumbent"],
+            )
 
 
 def _likeliest(probabilities: dict[Any, float]) -> Any:

@@ -23,7 +23,7 @@ from stream_boost.serving.driver import Driver, read_time
 from stream_boost.serving.entities import entity_key
 from stream_boost.serving.features import digest
 from stream_boost.serving.join import identifier
-from stream_boost.serving.judged import Monitor
+from stream_boost.serving.judged import Monitor, read_score
 from stream_boost.serving.options import MAX_ENTITIES, MAX_WAITING, Options
 
 
@@ -127,6 +127,8 @@ class LiveModel(Saveable):
 
     @monitor.setter
     def monitor(self, monitor: Monitor | None) -> None:
+        if monitor:
+            monitor.positive, monitor.paused = self.positive, self.paused
         self._driver.monitor = monitor
 
     @property
@@ -207,14 +209,19 @@ class LiveModel(Saveable):
         """By name, with durations in seconds."""
         return self._driver.books.options._asdict()
 
-    def score(self, x: Event, id: Any = None, t: Any = None, label: Any = None) -> Decision:
-        """Decide on an event. With an `id` it waits for a label, unless it brings its own."""
+    def score(
+        self, x: Event, id: Any = None, t: Any = None, label: Any = None, incumbent: Any = None
+    ) -> Decision:
+        """Decide on an event. With an `id` it waits for a label, unless it brings its own.
+
+        `incumbent` is another system's score for it, which the `monitor` judges beside ours.
+        """
         with self._lock:
             driver = self._driver
             event = driver.read(x, id, t)
             if label is not None:
                 driver.check_labels([label])
-            return driver.score(event, label)
+            return driver.score(event, label, None, read_score("incumbent", incumbent))
 
     def label(self, id: Any, y: Any, t: Any = None) -> str:
         """Give an event's label, which came at time `t`.
@@ -245,6 +252,7 @@ class LiveModel(Saveable):
         labels: Any = None,
         label_times: Any = None,
         delay: Any = None,
+        incumbent: Any = None,
     ) -> Decisions:
         """`score` each row of a frame or a list of dicts, and `label` it when its label comes.
 
@@ -255,7 +263,7 @@ class LiveModel(Saveable):
         from stream_boost.serving.batches import score_many
 
         with self._lock:
-            return score_many(self._driver, X, t, ids, labels, label_times, delay)
+            return score_many(self._driver, X, t, ids, labels, label_times, delay, incumbent)
 
     def advance(self, t: Any) -> None:
         """End the waits that are over by time `t`, which unlike an event's is never doubted."""

@@ -39,8 +39,9 @@ class TableReplay:
     its predictions and its lessons together, in the order in which they would have come.
     """
 
-    def __init__(self, driver: Driver, table: Table, batch: Batch) -> None:
+    def __init__(self, driver: Driver, table: Table, batch: Batch, incumbent: np.ndarray) -> None:
         self._driver, self._books, books = driver, driver.books, driver.books
+        self._incumbent, self._alerts = incumbent, np.zeros(table.n_rows, bool)
         names, by_name = books.options.entities, {column.name: column for column in table.columns}
         absent = Column(None, np.full(table.n_rows, MISSING), [], None)
         self._entities = [by_name.pop(name, absent._replace(name=name)) for name in names]
@@ -84,10 +85,8 @@ class TableReplay:
 
         classes = driver.classes
         table = np.concatenate([_widened(piece, len(classes)) for piece in pieces])
-        alerts = (
-            self._alerts(table, classes) if books.options.has_alerts else np.zeros(n_rows, bool)
-        )
-        return Decisions(classes, table, alerts, books.labels_of(np.concatenate(last_codes)), None)
+        last_labels = books.labels_of(np.concatenate(last_codes))
+        return Decisions(classes, table, self._alerts, last_labels, None)
 
     def _take_piece(
         self, rows: np.ndarray, places: np.ndarray, histories: np.ndarray
@@ -122,19 +121,25 @@ class TableReplay:
         else:
             table, taught = self._replay(scored, lessons, labels, after)
         table[events.may_lack_a_class[rows] & (np.count_nonzero(table, axis=1) < 2)] = 0
+        alerts = None
+        if books.options.has_alerts:
+            self._alerts[rows] = entries["is_alert"][places] = alerts = self._decide(table, rows)
 
         if monitor := self._driver.monitor:
             classes = self._driver.classes
             self._keep_served(places[is_kept], table[is_kept], classes)
             times = None if math.isnan(events.times[0]) else events.times[rows]
+            entries["incumbent"][places] = incumbent = self._incumbent[rows]
+            given: dict[str, Any] = {"t": times, "alerts": alerts, "incumbent": incumbent}
+            monitor.paused = self._driver.paused
             are_own = after.all() and np.array_equal(lessons["place"], places[after - 1])
             if taught is None or are_own:
                 own_labels = dict(zip(after.tolist(), labels, strict=True))
                 y = list(map(own_labels.get, range(1, len(rows) + 1)))
-                monitor.observe_many(own, table, classes, y, t=times)
+                monitor.observe_many(own, table, classes, y, **given)
             else:
                 judged = self._judged(taught, lessons, after, classes)
-                monitor.observe_many(own, table, classes, t=times, judged=judged)
+                monitor.observe_many(own, table, classes, judged=judged, **given)
         return table
 
     def _replay(
@@ -198,21 +203,29 @@ class TableReplay:
         if not isinstance(taught, Table):
             taught = _as_table(taught, self._driver.nominal)
         columns = [column for column in taught.columns if column.name not in entities]
+        entries = books.live.ledger.entries[lessons["place"][rows]]
+        times = [None if time != time else time for time in entries["time"].tolist()]
         return Judged(
             Table(columns, taught.n_rows).take(rows),
             by_code.reshape(len(rows), n_codes)[:, books.codes(classes)],
             books.labels_of(lessons["label"][rows]),
-            books.labels_of(books.live.ledger.entries["last_label"][lessons["place"][rows]]),
+            books.labels_of(entries["last_label"]),
             after[rows],
+            lessons["before"][rows] - 1 - entries["serial"],
+            times if self._driver.is_timed else None,
+            entries["is_alert"] if books.options.has_alerts else None,
+            entries["incumbent"],
         )
 
-    def _alerts(self, table: np.ndarray, classes: list[Any]) -> np.ndarray:
+    def _decide(self, table: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Return which of these rows are alerts."""
+        classes = self._driver.classes
         scores, positive = np.full(len(table), math.nan), self._books.options.positive
         if positive in classes:
             of_positive = table[:, classes.index(positive)]
             is_ranked = (np.count_nonzero(table, axis=1) > 1) & (of_positive > 0)
             scores[is_ranked] = of_positive[is_ranked]
-        return self._driver.alerts(scores, self._events.clocks)
+        return self._driver.alerts(scores, self._events.clocks[rows])
 
 
 def _model_times(times: np.ndarray) -> np.ndarray | None:

@@ -234,7 +234,10 @@ def test_snapshots_are_those_of_a_monitor_in_the_plain_loop(delay):
             monitor.label(id, y)
     monitor.flush()
     assert len(expected) == 3
-    assert [json.loads(to_json(row)) for row in out.snapshots if row.key == "north"] == expected
+    snapshots = [json.loads(to_json(row)) for row in out.snapshots]
+    (run_id,) = {snapshot["run"]["id"] for snapshot in snapshots}
+    expected = [snapshot | {"run": snapshot["run"] | {"id": run_id}} for snapshot in expected]
+    assert run_id and [s for s in snapshots if s["key"] == "north"] == expected
 
 
 def test_the_monitor_judges_early_labels_and_is_not_upset_by_one_that_went_bad():

@@ -131,8 +131,11 @@ def test_a_rebuilt_key_decides_the_same_and_warns_once(caplog, monkeypatch, log_
     monkeypatch.setattr(journal, "SMALLEST_LOG_BYTES", log_bytes)
     monkeypatch.setattr(journal, "LONGEST_REPLAYED_LOG_BYTES", log_bytes)
 
+    launch = Key(model="online", **OPTIONS, max_waiting=100, monitor={"period": 90})
+
     def feed(rebuilt):
-        key, rows = Key(model="online", **OPTIONS, max_waiting=100, monitor={"period": 90}), []
+        key, rows = Key(), []
+        key.new_learner = launch.new_learner
         caplog.clear()
         for bundle in chunks([record | {"shop": "north"} for record in RECORDS], 130):
             key.cache = LaneCache() if rebuilt else key.cache

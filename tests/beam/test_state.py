@@ -91,7 +91,8 @@ def test_state_levels_off_when_labels_never_come():
 
 def test_a_key_rebuilt_for_every_bundle_equals_one_that_stayed_in_memory():
     options = {"publish_every": 100, "monitor": {"period": 90}}
-    kept, rebuilt = Key(**options), Key(**options)
+    kept, rebuilt = Key(**options), Key()
+    rebuilt.new_learner = kept.new_learner  # of one launch, whose id is in the snapshots
     for bundle in chunks(with_late_labels(events(400, shops=["north"]), delay=30.5), 45):
         rebuilt.cache = LaneCache()
         given = [key.feed(bundle, hold=5) for key in (kept, rebuilt)]

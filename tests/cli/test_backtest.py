@@ -15,7 +15,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from stream_boost import LiveModel
 from stream_boost.cli import reordering
 from stream_boost.cli.files import request
-from stream_boost.cli.ranking import Ranking
+from stream_boost.monitor.metrics.ranking import Ranking
 from tests.cli.commands import read_jsonl
 from tests.cli.payments import (
     BACKTEST,
@@ -302,10 +302,10 @@ def test_options_that_do_not_fit_are_refused(cli, options, message):
     "option",
     ["--label-wait=30", "--label-wait=0d", "--delay=1mo", "--delay=-1", "--threshold=nan"],
 )
-def test_a_bad_value_is_a_bad_command_line(cli, capsys, option):
+def test_a_bad_value_is_a_bad_command_line(cli, capfd, option):
     with pytest.raises(SystemExit, match="2"):
         cli("evaluate", "a.csv", "--label", "fraud", option)
-    assert f"{option.split('=')[0]}: must be" in capsys.readouterr().err
+    assert f"{option.split('=')[0]}: must be" in capfd.readouterr().err
 
 
 def test_a_missing_word_names_no_entity(cli):

@@ -118,7 +118,7 @@ def test_a_key_past_the_limit_is_refused(monkeypatch):
 @pytest.mark.parametrize(
     ("bad", "reason"),
     [
-        ({"version": 2}, "version 2.*upgrade"),
+        ({"version": 3}, "version 3.*upgrade"),
         ({"id": 1, "prediction": "yes"}, "missing required field `version`"),
         (snapshot(1, row="many"), r"\$\.row"),
         (snapshot(1, features={"price": feature(current=["a"])}), "current"),

@@ -25,7 +25,7 @@ def test_error_from_none_to_all_raises_one_alarm_that_lasts():
     monitor = DriftMonitor()
     snapshots = feed(monitor, with_errors([False] * 1000 + [True] * 9000))
     assert named(monitor.alarms) == [("concept", None)]
-    assert snapshots[-1]["active"] == [{"kind": "concept", "feature": None, "row": 1100}]
+    assert snapshots[-1]["active"] == monitor.alarms and monitor.alarms[0]["row"] == 1100
 
 
 def test_error_from_all_to_none_raises_none_and_sets_the_level_to_hold():
@@ -38,7 +38,7 @@ def test_error_from_all_to_none_raises_none_and_sets_the_level_to_hold():
 
 def test_an_alarm_is_over_when_the_error_recovers():
     snapshots = feed(DriftMonitor(), with_errors([False] * 2000 + [True] * 1000 + [False] * 1000))
-    assert [s["status"] for s in snapshots[3:]] == ["ok", "alarm", "alarm", "ok", "ok"]
+    assert [s["status"] == "alarm" for s in snapshots[3:]] == [False, True, True, False, False]
 
 
 @pytest.mark.parametrize("seed", range(3))

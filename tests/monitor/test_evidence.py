@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from stream_boost.monitor.evidence import compare, scatter, scatter_of_pair
-from stream_boost.monitor.tables import tabulate_numbers, tabulate_presence
+from stream_boost.monitor.detectors.bins import tabulate_numbers, tabulate_presence
+from stream_boost.monitor.detectors.statistics import compare, scatter, scatter_of_pair
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -82,7 +82,7 @@ def test_a_habit_raises_no_alarm(habit, seed):
 
 def test_a_change_and_its_undoing_raise_an_alarm_each():
     values = np.random.default_rng(0).normal(size=SIZE) + 0.5 * (ROW // 5000 == 1)
-    assert [alarm["row"] for alarm in watch_feature(values)[0]] == [5500, 10_500]
+    assert [alarm["row"] for alarm in watch_feature(values)[0]] == [5100, 10_100]
 
 
 def test_a_slow_drift_is_found():

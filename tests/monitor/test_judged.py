@@ -86,7 +86,7 @@ def test_judging_is_what_a_late_label_does():
         monitor.observe({"x": 1}, {"a": 0.7, "b": 0.3}, id=id)
         monitor.observe({"x": 2}, {"a": 1.0}, "b")
     joined.label(1, "a")
-    judged.judge({"x": 1}, {"a": 0.7, "b": 0.3}, "a", "a")
+    judged.judge({"x": 1}, {"a": 0.7, "b": 0.3}, "a", "a", ago=1)
     assert judged.flush() == joined.flush()
 
 

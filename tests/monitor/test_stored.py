@@ -55,7 +55,7 @@ def test_state_is_small_at_first_and_levels_off():
         monitor.observe({"id": f"u{row:06}", f"word{row}": 1, f"era{row // 500}": 1}, {}, id=row)
         if row in (5, 10_000, 30_000):
             sizes.append(len(monitor.to_bytes()))
-    assert sizes[0] < 4000
+    assert sizes[0] < 8000
     assert sizes[2] < 1.1 * sizes[1]
 
 
@@ -72,8 +72,8 @@ def test_state_that_is_newer_damaged_or_of_another_kind_is_refused():
     feed(monitor, eventful().rows()[:1000])
     state = monitor.to_state()
     with pytest.raises(storage.ModelFileError, match="upgrade"):
-        DriftMonitor.from_state(state | {"version": 2})
-    state["recorder"]["watcher"]["mixes"]["label"]["last_learned"] = np.ones(1, np.uint8)
+        DriftMonitor.from_state(state | {"version": 3})
+    state["recorder"]["suite"]["tests"]["labels"]["last_learned"] = np.ones(1, np.uint8)
     with pytest.raises(storage.ModelFileError, match="damaged"):
         DriftMonitor.from_state(state)
     with pytest.raises(storage.ModelFileError, match="not a DriftMonitor"):

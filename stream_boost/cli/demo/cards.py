@@ -36,7 +36,12 @@ def show(payments: pa.Table, console: Console) -> list[Snapshot]:
     live = LiveModel(entities=["customer", "terminal"], label_wait=_WEEK, default_label=0)
     live.with_alerts(1, _ALERTS_PER_DAY)
     snapshots: list[Snapshot] = []
-    live.monitor = monitor = DriftMonitor(live.model, period=PERIOD, on_snapshot=snapshots.append)
+    live.monitor = monitor = DriftMonitor(
+        live.model,
+        period=PERIOD,
+        incumbent_name="the rule on amounts",
+        on_snapshot=snapshots.append,
+    )
     since = START + (_WEEKS - _JUDGED_WEEKS) * _WEEK
     overall = Scorecard(Judging(1, True, "old_score", since, keeps_scores=True))
 

@@ -20,6 +20,7 @@ _FIRST_ROOM, _SPARE_ROOM = 16, 8192
 ENTRY = record(
     serial=np.int64,  # how many events were scored before it
     time=np.float64,
+    incumbent=np.float64,  # another system's score, for the monitor; NaN for none
     label=np.int32,  # the latest given, or the default once its wait has ended
     counted=np.int32,  # the one that the history has
     last_label=np.int32,  # the latest that was learned when it was scored

@@ -137,6 +137,7 @@ def _enter(live: Live, events: Events, event: int, features: np.ndarray, is_doub
         is_doubtful,
     )
     entry.label = entry.counted = NO_LABEL
+    entry.incumbent = np.nan
     # Without times, the history measures in events.
     entry.time = time if time == time else tally.scored if len(features) else live.clock.now[0]
     entry.is_reachable = id != NO_KEY or events.is_replayed[0]

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from stream_boost.encoding.tables import Column
-
-LONGEST_CATEGORY = 100  # characters
+from stream_boost.monitor.tuning import LONGEST_CATEGORY
 
 Columns = dict[Hashable, Column]
+StoredColumn = tuple[Any, np.ndarray, list[str], np.ndarray | None]
 
 
 def absent_column(name: Hashable, size: int) -> Column:
@@ -41,6 +41,16 @@ def join_columns(pieces: Sequence[tuple[int, Columns]]) -> Columns:
         name: compact(_stack([c.get(name) or absent_column(name, size) for size, c in pieces]))
         for name in names
     }
+
+
+def restore_columns(stored: list[StoredColumn], size: int) -> Columns:
+    """Reshaping and compacting raise on a column that is damaged."""
+    columns: Columns = {}
+    for name, numbers, texts, which in stored:
+        name = tuple(name) if isinstance(name, list) else name
+        which = None if which is None else which.reshape(size)
+        columns[name] = compact(Column(name, numbers.astype(float).reshape(size), texts, which))
+    return columns
 
 
 def as_categories(column: Column) -> tuple[list[str], np.ndarray]:

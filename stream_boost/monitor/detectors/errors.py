@@ -3,23 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from operator import mul
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
+from stream_boost.monitor import tuning
+from stream_boost.monitor.detectors.statistics import AlarmBackoff, Dispersion, share_evidence
+from stream_boost.monitor.tuning import STEP
 
-from stream_boost.monitor.evidence import compare
-from stream_boost.monitor.habits import RESTLESS_CAUTION, Dispersion, Fatigue
-from stream_boost.monitor.tables import BLOCK
-
-STEP = 100  # labels between tests
-SLICE = 10  # labels whose errors are counted together
-BURST_SLICES = 3  # a quick model unlearns a rule in about so many errors, wherever in a step
-RECENT_STEPS = (1, 2, 4, 8, 16, 32)  # short spans catch a large rise soon; long ones a small rise
-HISTORY_STEPS = 128
-LEAST_EARLIER_STEPS = 3
-THRESHOLD = 22.0  # evidence for an alarm on independent errors; about 4.7 standard errors
-LEAST_CHANGE = 0.02
-LARGEST_JUMP = 9.0  # times the usual; beyond it a jump is a change, and says nothing of habits
+SLICE = STEP // tuning.SLICES  # labels whose errors are counted together
 
 
 class Change(NamedTuple):
@@ -40,11 +30,9 @@ class Change(NamedTuple):
 
     def strength(self) -> float:
         """Return the evidence, as a multiple of what an alarm needs."""
-        before = np.array(
-            [self.earlier_errors, self.earlier_labels - self.earlier_errors], np.int64
-        )
-        after = np.array([self.errors, self.labels - self.errors], np.int64)
-        return compare(before, after, True, LEAST_CHANGE)[1] / THRESHOLD
+        if abs(self.after - self.before) < tuning.LEAST_CHANGE["error"]:
+            return 0.0
+        return share_evidence(*self) / tuning.ERROR_EVIDENCE
 
 
 @dataclass
@@ -58,18 +46,18 @@ class ErrorTest:
     slices: list[int] = field(default_factory=list)  # errors in each slice of the last two steps
     within: Dispersion = field(default_factory=Dispersion)
     between: Dispersion = field(default_factory=Dispersion)
-    fatigue: Fatigue = field(default_factory=Fatigue)
+    backoff: AlarmBackoff = field(default_factory=AlarmBackoff)
 
     def update(self, slices: list[int]) -> Change | None:
         """Take a step's errors, by slice, and return their rise if it earns an alarm."""
-        self.fatigue.rest(STEP / BLOCK)
+        self.backoff.fade(STEP / tuning.BLOCK)
         self.history.append(sum(slices))
-        del self.history[:-HISTORY_STEPS]
+        del self.history[: -tuning.ERROR_HISTORY]
         self.slices = self.slices[-len(slices) :] + slices
         for change in self._candidates():
             strength = change.strength() / self._discount(change.labels)
-            if change.after > change.before and strength > self.fatigue.factor:
-                self.fatigue.recent_alarms += 1
+            if change.after > change.before and strength > self.backoff.factor:
+                self.backoff.recent_alarms += 1
                 return change
             if change.after < change.before and strength > 1:  # this is the new level to hold
                 del self.history[: -(change.labels // STEP)]
@@ -78,28 +66,24 @@ class ErrorTest:
         return None
 
     def restart(self) -> None:
-        """Forget the errors, and keep the habits."""
+        """Forget the errors so far, but not how much they usually vary."""
         self.history, self.slices = [], []
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "ErrorTest":
-        within, between = Dispersion(**state["within"]), Dispersion(**state["between"])
-        fatigue = Fatigue(**state["fatigue"])
-        return cls(list(state["history"]), list(state["slices"]), within, between, fatigue)
 
     def _candidates(self) -> Iterator[Change]:
         history, slices = self.history, self.slices
         total, steps = sum(history), len(history)
         rate = total / (steps * STEP)
-        for span in RECENT_STEPS:
-            if steps - span < max(LEAST_EARLIER_STEPS, span / 2):
+        for span in tuning.ERROR_SPANS:
+            if steps - span < max(tuning.ERROR_REFERENCE, span / 2):
                 break
             errors, labels = sum(history[-span:]), span * STEP
             if _stands_out(errors, labels, rate):
                 yield Change(errors, labels, total - errors, (steps - span) * STEP)
-        if steps - 2 >= LEAST_EARLIER_STEPS:
-            errors = max(map(sum, zip(*(slices[i:] for i in range(BURST_SLICES)), strict=False)))
-            labels = BURST_SLICES * SLICE
+        if steps - 2 >= tuning.ERROR_REFERENCE:
+            errors = max(
+                map(sum, zip(*(slices[i:] for i in range(tuning.BURST_SLICES)), strict=False))
+            )
+            labels = tuning.BURST_SLICES * SLICE
             if errors > rate * labels and _stands_out(errors, labels, rate):
                 yield Change(errors, labels, total - sum(slices), (steps - 2) * STEP)
 
@@ -111,7 +95,7 @@ class ErrorTest:
         return (
             ratio
             * max(1.0, labels / STEP) ** 0.5
-            * (1 + RESTLESS_CAUTION / max(1.0, self.between.freedom))
+            * (1 + tuning.RESTLESS_CAUTION / max(1.0, self.between.freedom))
         )
 
     def _learn(self) -> None:
@@ -133,5 +117,5 @@ def _stands_out(errors: int, labels: int, rate: float) -> bool:
 
 def _add(dispersion: Dispersion, seen: float, variance: float, freedom: int) -> None:
     expected = variance * freedom
-    largest = LARGEST_JUMP * max(1.0, dispersion.ratio) * expected
+    largest = tuning.LARGEST_JUMP * max(1.0, dispersion.ratio) * expected
     dispersion.add(min(seen, largest), expected, freedom if expected else 0)

@@ -11,10 +11,8 @@ import numpy as np
 from stream_boost.encoding import frames
 from stream_boost.encoding.tables import Column, Table, read_column
 from stream_boost.encoding.values import interpret, seconds
-from stream_boost.monitor.columns import Columns, as_values, compact, take
-
-MAX_FEATURES = 1024
-LEAST_PRESENCE = 0.02  # of a block; a name in fewer of its events, as most words are, is not read
+from stream_boost.monitor.inputs.columns import Columns, as_values, compact, take
+from stream_boost.monitor.tuning import LEAST_PRESENCE, MAX_FEATURES
 
 Event = dict[Any, Any]
 Piece = list[Event] | Columns  # some events, in either form
@@ -27,6 +25,18 @@ def read_events(events: Sequence[Event], nominal: frozenset[Hashable]) -> Column
     except TypeError:  # a value such as a list
         return read_events([plain(event, nominal) for event in events], nominal)
     return {column.name: compact(column) for column in columns}
+
+
+def read_numbers(events: Piece, size: int, names: list[Hashable]) -> Sequence[np.ndarray]:
+    """Return the numbers of just these features, with NaN for any other value."""
+    if isinstance(events, dict):
+        return [events[n].numbers if n in events else np.full(size, np.nan) for n in names]
+    values = [event.get(name) for name in names for event in events]
+    try:
+        column = read_column("", values, nominal=False)
+    except TypeError:  # a value such as a list
+        column = read_column("", [_read_value(value, False) for value in values], nominal=False)
+    return list(column.numbers.reshape(len(names), size))
 
 
 def read_frame(frame: Any, nominal: frozenset[Hashable]) -> tuple[Piece, int]:
@@ -57,8 +67,8 @@ def read_time(t: Any) -> float:
 
 
 def read_times(values: list[Any]) -> np.ndarray:
-    """Return times as seconds, with -inf for None."""
-    return np.array([-math.inf if t is None else read_time(t) for t in values])
+    """Return times as seconds, with NaN for None."""
+    return np.array([math.nan if t is None else read_time(t) for t in values], float)
 
 
 def plain(event: Event, nominal: frozenset[Hashable]) -> Event:

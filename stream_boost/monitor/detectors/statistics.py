@@ -5,10 +5,58 @@ are ordered, the share at or below one edge. Counts are contiguous int64 arrays.
 """
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
 from stream_boost.core.jit import inner, kernel
+from stream_boost.monitor import tuning
+
+
+@dataclass
+class Dispersion:
+    """The variance of a signal over what independent events would give it, as a fading mean."""
+
+    seen: float = 0.0
+    expected: float = 0.0
+    freedom: float = 0.0
+
+    def add(self, seen: float, expected: float, freedom: float) -> None:
+        """Add a measurement. One of a constant signal has no freedom, and only calms the ratio."""
+        self.seen = tuning.DISPERSION_MEMORY * self.seen + seen
+        if freedom:
+            self.expected = tuning.DISPERSION_MEMORY * self.expected + expected
+            self.freedom = tuning.DISPERSION_MEMORY * self.freedom + freedom
+
+    @property
+    def ratio(self) -> float:
+        return self.seen / self.expected if self.expected else 1.0
+
+    @property
+    def excessive(self) -> bool:
+        if self.freedom <= 0:
+            return False
+        return self.ratio > 1 + tuning.DEPENDENCE_MARGIN / math.sqrt(self.freedom)
+
+
+@dataclass
+class AlarmBackoff:
+    """Asks more of a signal that keeps raising alarms. A change and its undoing cost nothing."""
+
+    recent_alarms: float = 0.0
+
+    def fade(self, blocks: float = 1.0) -> None:
+        self.recent_alarms *= tuning.BACKOFF_MEMORY**blocks
+
+    @property
+    def factor(self) -> float:
+        return max(1.0, self.recent_alarms) ** 2
+
+
+def share_evidence(part_a: float, size_a: float, part_b: float, size_b: float) -> float:
+    """Return the G statistic of two shares."""
+    a, b = np.array([[part_a, size_a - part_a], [part_b, size_b - part_b]], np.int64)
+    return compare(a, b, True, 0.0)[1]
 
 
 @kernel

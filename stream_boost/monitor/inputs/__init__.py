@@ -1,0 +1,1 @@
+"""What the monitor is given, checked and turned into arrays."""

@@ -1,0 +1,1 @@
+"""How well the model does: in a period, lately and over the run."""
