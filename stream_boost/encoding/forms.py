@@ -117,8 +117,11 @@ def id_mismatch(
     """Judge an entity's ids by its history, which holds only digests and so can only be asked."""
     distinct = list(dict.fromkeys(ids))
     if {known_are_digits, are_digits(distinct)} == {True, False}:
+        if all(n_events_of(id) > _ENOUGH * ids.count(id) for id in distinct[:_IDS_TRIED]):
+            return None  # they have a history of their own by now
         kind = "digits" if known_are_digits else "letters"
-        return Mismatch(f"has ids such as {ids[0][:80]!r}, where the model's have {kind}", True)
+        problem = f"has ids such as {ids[0][:80]!r}, where the model's have {kind}"
+        return Mismatch(problem, len(distinct) > 1)
     counts, twins = {}, {}
     for id in distinct[: 3 * _IDS_TRIED]:
         counts[id] = n_events_of(id)

@@ -69,9 +69,11 @@ def test_a_bad_line_is_refused_with_its_cause(text, message):
 
 def test_options_for_spellings_outlast_a_restart():
     live = LiveModel()
+    live.score({"c": "12,50"}, label=1)
     reader(live, "--decimal=comma", "--dates=month-first", "--label=y")
     read = reader(loads(live.to_bytes())).read
     assert read(line(a="1.250", b="01/02/2024", y=1)) == ({"a": 1250, "b": JANUARY_2}, 1, None)
+    assert read(line(c="12,50")).x == {"c": 12.5}
 
 
 def test_lines_are_read_as_the_models_file_was_column_by_column(german):

@@ -102,9 +102,10 @@ class LineReader(_Objects):
         request, text = self._request, text.strip()
         if name in self._nominal or name in request.entities:
             return self._category(name, text)
-        if text in request.categories.get(name, ()):
+        told = request.conventions.other_spellings  # which overrule what was learned without them
+        if text in request.categories.get(name, ()) and (text in MISSING_WORDS or not told):
             return text
-        allowed = request.conventions.spellings.get(name, request.conventions.other_spellings)
+        allowed = request.conventions.spellings.get(name, told)
         if name == request.time and text not in MISSING_WORDS:
             return read_time(repr(name), text, allowed)
         value = respell(text, readings(text) if allowed else None, allowed)
