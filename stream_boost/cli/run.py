@@ -63,7 +63,7 @@ def main(arguments: Namespace) -> None:
 def _short_pauses() -> Iterator[None]:
     interval = sys.getswitchinterval()
     sys.setswitchinterval(2e-4)  # or after each kernel, a save would keep the interpreter for 5 ms
-    gc.freeze()  # or each full collection would walk the libraries and the waiting events
+    gc.freeze()  # or each full collection would walk all of the libraries' objects
     try:
         yield
     finally:

@@ -1,6 +1,7 @@
 """A long list of byte strings that is quick to thin out and to copy."""
 
 import array
+import itertools
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -17,7 +18,9 @@ class Blobs:
     """
 
     def __init__(self, blobs: Iterable[bytes] = ()) -> None:
-        self._items, self._free = [b"", *blobs], array.array("i")
+        # Unlike a list, an array is not walked by the garbage collector.
+        self._items = np.fromiter(itertools.chain([b""], blobs), object)
+        self._free = array.array("i")
         self._use(np.arange(1, len(self._items), dtype=np.int32))
 
     def __len__(self) -> int:
@@ -27,15 +30,14 @@ class Blobs:
         return self._items[self._slot_of[place]]
 
     def __setitem__(self, place: int, blob: bytes) -> None:
-        slot = self._slot_of[place] or (self._free.pop() if self._free else len(self._items))
-        self._items[slot : slot + 1] = [blob]
-        self._slot_of[place] = slot
+        slot = self._slot_of[place] or self._take_slot()
+        self._items[slot], self._slot_of[place] = blob, slot
 
     def __reduce__(self) -> tuple[type, tuple[list[bytes]]]:
         return Blobs, (self.at(slice(None)),)
 
     def at(self, places: np.ndarray | slice) -> list[bytes]:
-        return list(map(self._items.__getitem__, self._slots[places].tolist()))
+        return self._items[self._slots[places]].tolist()
 
     def pieces(self) -> Iterator[list[bytes]]:
         """All the blobs in order, a few at a time."""
@@ -60,6 +62,13 @@ class Blobs:
         slots = np.full(room, _EMPTY, np.int32)
         slots[: len(places)] = self._slots[places]
         self._use(slots)
+
+    def _take_slot(self) -> int:
+        if not self._free:
+            n_slots = len(self._items)
+            self._items = np.concatenate([self._items, np.full(n_slots // 4 + 16, None)])
+            self._free.extend(range(len(self._items) - 1, n_slots - 1, -1))
+        return self._free.pop()
 
     def _use(self, slots: np.ndarray) -> None:
         self._slots, self._slot_of = slots, slots.data  # a memoryview is quicker to index

@@ -32,7 +32,7 @@ class Saver:
         self._saving: Future[None] | None = None
         self._saved_at = time.monotonic()
         self._time = state.live.now
-        self._least_growth = 0.0
+        self._due_after: float = state.summary.position  # which the journal must have passed
         self._judged: dict[str, Any] = {}
 
     def __enter__(self) -> "Saver":
@@ -48,16 +48,15 @@ class Saver:
 
     def save_if_due(self, position: int, every: float) -> None:
         """Also after each day of event time, so that a quick replay leaves states to go back to."""
-        growth = position - self._state.summary.position
-        if growth <= self._least_growth or (self._saving and not self._saving.done()):
+        if position <= self._due_after or (self._saving and not self._saving.done()):
             return
-        now = self._state.live.now
-        self._time = now if self._time is None else self._time
+        now = self._state.live.now or 0.0
+        self._time = self._time or now
         is_due = time.monotonic() >= self._saved_at + every
         if is_due:
             self._state.monitor.flush()  # a slow stream has a snapshot at least this often
             self._saved_at = time.monotonic()
-        if is_due or (now is not None and abs(now - self._time) >= DAY):  # type: ignore[operator]
+        if is_due or abs(now - self._time) >= DAY:
             self._time = now
             self._saving = self._thread.submit(self._write, self._copy(position), is_due)
             self._saving.add_done_callback(_say_failure)
@@ -77,8 +76,10 @@ class Saver:
             copy = folder.save(state)
         finally:
             state.clear()  # a failure's traceback would keep it
-        size = folder.checkpoint.stat().st_size
-        self._least_growth = _LEAST_GROWTH * size if size > _LARGE_BYTES else 0
+        if (size := folder.checkpoint.stat().st_size) > _LARGE_BYTES:
+            self._due_after = copy.summary.position + _LEAST_GROWTH * size
+        elif with_model:
+            self._due_after = copy.summary.position
         if self._limits:
             folder.prune(copy.summary, self._limits)
         if with_model:
