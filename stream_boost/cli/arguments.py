@@ -88,6 +88,7 @@ def parser() -> argparse.ArgumentParser:
     add("--id", default="id", metavar="KEY", help="joins a label to its event (default: id)")
     add("--from", dest="start", metavar="MODEL", help="start from a saved model")
     add("--checkpoint-every", type=_within(1), default=60, metavar="SECONDS", help="default: 60")
+    add("--compare", metavar="KEY", help="have the monitor judge these scores beside the model's")
     kept = "for `rollback` (default: %(default)s)"
     add("--keep-states", type=_within(0, 1000), default=16, metavar="N", help=f"states {kept}")
     add("--keep-gb", type=_budget, default=10, metavar="GB", help=f"disk space {kept}")

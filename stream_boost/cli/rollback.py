@@ -4,13 +4,14 @@ import datetime as dt
 import logging
 import math
 import sys
+import time
 from argparse import Namespace
 
 import msgspec
 
 from stream_boost.cli.outputs import json_lines
 from stream_boost.cli.service.checkpoint import LeftOut, Summary, read_checkpoint, read_summary
-from stream_boost.cli.service.folder import StateFolder
+from stream_boost.cli.service.folder import StateFolder, append
 from stream_boost.cli.service.rewind import labels_in, leads_to, rewound
 from stream_boost.cli.service.saver import Saver
 from stream_boost.encoding.spellings import read_time
@@ -61,12 +62,12 @@ def _cells(state: Summary) -> tuple[str, ...]:
     )
 
 
-def _shown(time: float | None) -> str:
-    if time is None:
+def _shown(moment: float | None) -> str:
+    if moment is None:
         return "-"
-    if not 0 <= time < 1e11:
-        return f"{time:g}"
-    return f"{dt.datetime.fromtimestamp(time, dt.UTC):%Y-%m-%dT%H:%M:%S}"
+    if not 0 <= moment < 1e11:
+        return f"{moment:g}"
+    return f"{dt.datetime.fromtimestamp(moment, dt.UTC):%Y-%m-%dT%H:%M:%S}"
 
 
 def _roll_back(folder: StateFolder, arguments: Namespace) -> None:
@@ -100,12 +101,14 @@ def _roll_back(folder: StateFolder, arguments: Namespace) -> None:
             saver.save(journal.end, with_model=False)
     undone = current.summary.number
     state = rewound(earlier, current, journal, [left_out])
+    done = f"Went back to state {chosen.number}, and left out {len(labels):,} labels."
+    notices = state.monitor.note("rolled_back", done, time.time()) + state.monitor.note("stopped")
     with Saver(folder, state) as saver:
         saver.save(journal.end, accuracy=None, average_precision=None)
+    append(folder.snapshots, notices)
     print(
-        f"Went back to state {chosen.number}, and replayed what came since without "
-        f"{len(labels):,} labels. {state.live.counts['waiting']:,} events wait for labels; "
-        f"send any that were right again. To undo this, go back to state {undone}."
+        f"{done} {state.live.counts['waiting']:,} events wait for labels; send any that were right "
+        f"again. To undo this, go back to state {undone}."
     )
 
 

@@ -16,6 +16,7 @@ from stream_boost.cli.service.folder import StateFolder
 from stream_boost.cli.service.journal import Journal
 from stream_boost.cli.service.lines import Lines, as_object
 from stream_boost.cli.service.pipes import GRACE, Pipes
+from stream_boost.cli.service.reporter import Reporter
 from stream_boost.cli.service.retention import Limits
 from stream_boost.cli.service.saver import Saver
 from stream_boost.cli.service.server import JournalError, Server
@@ -33,6 +34,7 @@ def main(arguments: Namespace) -> None:
         folder = stack.enter_context(StateFolder(arguments.state))
         check_outputs([str(folder.snapshots), str(folder.rejects)], inputs=["-"])
         state, journal, lines, is_changed = _starting_point(arguments, folder)
+        is_resumed = folder.checkpoint.exists()
         stack.callback(journal.close)
         stack.enter_context(_short_pauses())
         limits = Limits(arguments.keep_states, arguments.keep_gb * 1e9)
@@ -41,9 +43,12 @@ def main(arguments: Namespace) -> None:
             saver.save(journal.end, with_model=False)
 
         pipes = stack.enter_context(Pipes())
-        server = Server(arguments, folder, state, journal, saver, lines, pipes)
+        reporter = Reporter(folder, state, saver.see_snapshot)
+        state.monitor.incumbent_name = arguments.compare or state.monitor.incumbent_name
+        reporter.note("resumed" if is_resumed else "started")
+        server = Server(state, lines, journal, pipes, saver, reporter, arguments.checkpoint_every)
         try:
-            _serve(server, pipes, folder)
+            _serve(server, folder)
         except JournalError:
             raise
         except OSError:  # of standard input or output, and so between events
@@ -97,9 +102,9 @@ def _starting_point(
     return state, journal, lines, is_changed
 
 
-def _serve(server: Server, pipes: Pipes, folder: StateFolder) -> None:
+def _serve(server: Server, folder: StateFolder) -> None:
     """Serve all input. A line that a signal cuts in two is kept, for the next start to finish."""
-    kept = folder.unfinished_line
+    pipes, kept = server.pipes, folder.unfinished_line
     start = kept.read_bytes() if kept.exists() else b""
 
     def serve(lines: list[bytes]) -> None:
@@ -110,7 +115,9 @@ def _serve(server: Server, pipes: Pipes, folder: StateFolder) -> None:
         if as_object(lines[0]) is None:
             lines[0] = start + lines[0]
         else:  # this writer starts afresh
-            server.reject(0, start, "the last run was stopped within this line, which never ended")
+            server.reporter.reject(
+                0, start, "the last run stopped within this line, which never ended"
+            )
         server.serve(lines)
         kept.unlink()
         start = b""

@@ -7,7 +7,7 @@ from stream_boost.serving.live import Decision, LiveModel
 
 
 def dispatch(
-    live: LiveModel, x: dict[Any, Any] | None, label: Any, id: Any, t: Any
+    live: LiveModel, x: dict[Any, Any] | None, label: Any, id: Any, t: Any, incumbent: Any = None
 ) -> Decision | None:
     """Take an event, or with no `x` a label. Return the decision, if an event was scored.
 
@@ -15,10 +15,10 @@ def dispatch(
     new raises DuplicateError.
     """
     if x is not None and (label is None or id is None or id not in live):
-        return live.score(x, id, t, label)
+        return live.score(x, id, t, label, incumbent)
     outcome = live.label(id, label, t)
     if outcome == "repeated":
         raise DuplicateError(f"duplicate: id {identifier(id)!r} already has this label")
     if outcome == "unmatched" and x is not None:  # by `t` the id is forgotten, so the event is new
-        return live.score(x, id, t)
+        return live.score(x, id, t, None, incumbent)
     return None

@@ -60,7 +60,7 @@ def rollback(cli, *options, **expected):
 )
 def test_leaving_out_a_day_of_labels_equals_never_having_had_them(cli, options):
     serve(cli, [day(0) + day(1), day(2, flipped), day(3)])
-    assert "without 100 labels. 110 events wait" in rollback(cli, *options).out
+    assert "left out 100 labels. 110 events wait" in rollback(cli, *options).out
     never = serve(cli, [day(0) + day(1) + day(2, missing) + day(3), day(4)], state="never")
     assert serve(cli, [day(4)]) == never
 

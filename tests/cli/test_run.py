@@ -27,6 +27,10 @@ from tests.streams.data import daily_records, slope
 FIXTURE = Path(__file__).parent / "fixtures" / "checkpoint_v1.sb"
 
 
+def snapshots():
+    return read_jsonl(Path("state/snapshots.jsonl").read_text())
+
+
 def test_it_serves_as_a_plain_loop_with_late_labels(cli):
     answers = run(cli, late_labels(700, delay=20))
     events, model = list(stream(700)), StreamBoostClassifier()
@@ -39,8 +43,7 @@ def test_it_serves_as_a_plain_loop_with_late_labels(cli):
         if row >= 20:
             model.learn_one(*events[row - 20])
     assert load("state/model.sb").n_events == 680
-    snapshots = read_jsonl(Path("state/snapshots.jsonl").read_text())
-    assert [(s["row"], s["totals"]["labels"]) for s in snapshots][-1] == (700, 680)
+    assert [(s["row"], s["totals"]["labels"]) for s in snapshots()][-1] == (700, 680)
 
 
 def test_labels_sorted_by_class_do_as_well_as_in_arrival_order_even_across_a_restart(cli):
@@ -110,7 +113,7 @@ def test_an_early_label_with_null_features_waits_for_its_event(cli):
 def test_a_label_whose_event_never_comes_is_no_class(cli):
     strays = [f'{{"id": {n}, "label": "stray {n}"}}\n' for n in range(1100)]
     assert len(run(cli, [*strays, '{"size": 1, "label": "a"}\n'])) == 1
-    [snapshot] = read_jsonl(Path("state/snapshots.jsonl").read_text())
+    snapshot = snapshots()[-1]
     assert snapshot["classes"] == ["a"]
 
 
@@ -118,7 +121,7 @@ def test_a_half_written_snapshot_does_not_spoil_the_next(cli, tmp_path):
     (tmp_path / "state").mkdir()
     (tmp_path / "state/snapshots.jsonl").write_text('{"version": 1, "ke')
     run(cli, ['{"size": 1}'])
-    assert json.loads(Path("state/snapshots.jsonl").read_text().splitlines()[1])["row"] == 1
+    assert json.loads(Path("state/snapshots.jsonl").read_text().splitlines()[1])["row"] == 0
 
 
 @pytest.mark.parametrize("name", ["checkpoint.sb", "model.sb"])
@@ -139,7 +142,7 @@ def test_a_version_1_checkpoint_opens_whole(cli, tmp_path):
     [answer] = run(cli, lines, state=".")
     assert answer["prediction"] == 0
     assert load("model.sb").n_events == 56
-    [snapshot] = read_jsonl(Path("snapshots.jsonl").read_text())
+    snapshot = read_jsonl(Path("snapshots.jsonl").read_text())[-1]
     assert (snapshot["row"], snapshot["totals"]["labels"], snapshot["waiting"]) == (61, 56, 5)
 
 
@@ -164,7 +167,7 @@ def test_with_a_time_key_snapshots_are_in_event_time_and_the_time_is_no_feature(
     assert "no features" in error["error"]
     assert list(map(list, answers)) == [["line", "id", "prediction", "probabilities"]] * 2
     assert answers[1]["prediction"] == "a"
-    [snapshot] = read_jsonl(Path("state/snapshots.jsonl").read_text())
+    snapshot = snapshots()[-1]
     assert (snapshot["time"], list(snapshot["features"])) == (1704067260, ["size"])
 
 
@@ -179,14 +182,14 @@ def test_without_a_time_key_waits_end_by_the_wall_clock_even_with_no_input(cli, 
     assert "0 learned, 3 waiting" in resumed.err
     now += 3600
     assert "3 learned, 0 waiting, 2 defaulted" in cli("run", "--state", "state").err
-    assert read_jsonl(Path("state/snapshots.jsonl").read_text())[-1]["time"] == now
+    assert snapshots()[-1]["time"] == now
 
 
 def test_a_model_that_needs_no_time_is_given_none_but_snapshots_have_it(cli):
     start = time.time()
     run(cli, ['{"size": 1, "label": 1}'])
     assert load("state/model.sb").freeze().last_label_time is None
-    assert start <= json.loads(Path("state/snapshots.jsonl").read_text())["time"] <= time.time()
+    assert start <= snapshots()[-1]["time"] <= time.time()
 
 
 def test_a_model_with_max_age_learns_by_the_wall_clock(cli):
@@ -304,3 +307,35 @@ def test_labels_for_dropped_events_are_counted_and_said(cli):
     counts = {name: int(n) for n, name in re.findall(r"(\d+) (\w+)", closing)}
     assert counts["unmatched"] == counts["lost"] == 200 - counts["learned"]
     assert any("found no event" in note for note in notes)
+    assert any(alarm["kind"] == "learning" for s in snapshots() for alarm in s["alarms"])
+
+
+def test_snapshots_say_that_it_stopped_and_resumed_and_that_it_is_alive(cli, monkeypatch):
+    monkeypatch.setattr("stream_boost.cli.service.reporter._FIRST_HEARTBEAT", 0)
+    for _ in range(2):
+        run(cli, ['{"size": 1}'])
+    *_, beat, last = snapshots()
+    kinds = [notice["kind"] for notice in last["run"]["notices"]]
+    assert (kinds, last["status"]) == (["started", "stopped", "resumed", "stopped"], "stopped")
+    assert (beat["run"]["state"], beat["run"]["heartbeat"]) == ("running", 60)
+
+
+@pytest.mark.parametrize(
+    "change", [lambda x: x | {"colour": x["colour"].upper()}, lambda x: {"other": 1}]
+)
+def test_a_feature_in_an_unknown_form_is_said_and_raises_an_alarm(cli, change):
+    events = [x for x, _ in stream(200)]
+    run(cli, late_labels(600, delay=0))
+    assert "alarm" not in cli("run", "--state", "state", stdin="".join(as_lines(events))).err
+    notes = cli("run", "--state", "state", stdin="".join(as_lines(map(change, events)))).err
+    assert len(re.findall(r"\(input\): .*'colour'", notes)) == 1
+    assert "input" in [alarm["kind"] for alarm in snapshots()[-1]["active"]]
+
+
+def test_another_systems_scores_are_judged_beside_ours_and_are_no_feature(cli):
+    records = [{"id": n, **x, "old": -y} for n, (x, y) in enumerate(stream(600))]
+    lines = [line for r in records for line in (r, {"id": r["id"], "label": -r["old"]})]
+    run(cli, as_lines(lines), "--compare", "old", "--positive", 1)
+    compare = snapshots()[-1]["totals"]["compare"]
+    assert (compare["column"], compare["incumbent"]["auc"]) == ("old", 0)
+    assert sorted(load("state/model.sb").features) == ["colour", "size"]

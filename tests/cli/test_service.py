@@ -15,7 +15,7 @@ import pytest
 
 from stream_boost import load, storage
 from stream_boost.cli import main
-from stream_boost.cli.service import folder, journal, pipes, server
+from stream_boost.cli.service import folder, journal, pipes, reporter, server
 from tests.cli.commands import late_labels, read_jsonl, run, spawn
 
 LINES = late_labels(1500, delay=20)
@@ -182,7 +182,7 @@ def test_lines_that_the_journal_cannot_hold_get_errors_and_are_not_saved(cli, mo
 
 
 def test_it_goes_on_when_rejects_and_snapshots_cannot_be_written(cli, monkeypatch):
-    monkeypatch.setattr(server, "append", no_space)
+    monkeypatch.setattr(reporter, "append", no_space)
     result = cli("run", "--state", "state", stdin="".join(["bad\n", "worse\n", *LINES[:10]]))
     assert len(read_jsonl(result.out)) == 12
     assert result.err.count("rejects.jsonl are being lost") == 1

@@ -15,7 +15,7 @@ from stream_boost.core.records import Tree
 from stream_boost.estimators.saving import loads
 from stream_boost.monitor import DriftMonitor
 from stream_boost.serving.dispatch import dispatch
-from stream_boost.serving.live import LiveModel
+from stream_boost.serving.live import Decision, LiveModel
 from stream_boost.serving.migration import live_from_version_1
 from stream_boost.serving.unlogged import unlogged
 
@@ -87,6 +87,9 @@ class Checkpoint:
             if self.live.label_wait is not None:
                 self.live.advance(now)
 
+    def take(self, record: Record) -> Decision | None:
+        return dispatch(self.live, record.x, record.label, record.id, record.t, record.incumbent)
+
     def replay(self, entries: Iterable[Entry]) -> None:
         """Take again what was taken before. A record that was refused then is refused now."""
         with unlogged():
@@ -94,7 +97,7 @@ class Checkpoint:
                 self.pass_time(entry.now)
                 for record in entry.records:
                     with contextlib.suppress(ValueError, TypeError):
-                        dispatch(self.live, record.x, record.label, record.id, record.t)
+                        self.take(record)
 
     def next_state(self, position: int, now: float, **changes: Any) -> Tree:
         """Take a new number, and return a quick copy for another thread to write."""

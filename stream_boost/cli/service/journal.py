@@ -31,6 +31,7 @@ class Record(msgspec.Struct, array_like=True, gc=False):
     label: Any
     id: str | None
     t: Any
+    incumbent: float | None = None
     # When its label came, for a rollback to select by: the time, and the events scored by then.
     label_time: float | None = None
     label_event: int | None = None

@@ -13,6 +13,7 @@ from stream_boost.cli.service.journal import Record
 from stream_boost.encoding.values import interpret
 from stream_boost.serving.driver import read_time
 from stream_boost.serving.join import identifier
+from stream_boost.serving.judged import read_score
 from stream_boost.serving.live import LiveModel
 
 _MOST_FIELDS = 50_000  # remembered; sparse events bring new ones for ever
@@ -25,9 +26,9 @@ class Lines:
 
     def __init__(self, arguments: Namespace, live: LiveModel) -> None:
         self.reader = line_reader(arguments, live)
-        self._live, self._time = live, live.time
-        self._id_key, self._label_key = arguments.id, label_name(arguments, live)
-        self._not_features = {self._id_key, self._time}
+        self._live, self._time, self._compare = live, live.time, arguments.compare
+        self.id_key, self._label_key = arguments.id, label_name(arguments, live)
+        self._not_features = {self.id_key, self._time}
         known = {*live.model.conventions.spellings, *live.entities, *live.kept_fields}
         self._event_fields = known - self._not_features
         timed = (live.label_wait, live.alerts_per_day, getattr(live.model, "max_age", None))
@@ -38,27 +39,29 @@ class Lines:
         """Also return the id as it was written. A bad line raises ValueError or TypeError."""
         x, label, id = self.reader.read(line)
         if id in (math.inf, -math.inf):
-            raise ValueError(f"{self._id_key!r} cannot be infinite")
+            raise ValueError(f"{self.id_key!r} cannot be infinite")
         t = now if self._on_wall_clock else x.get(self._time)
         record = Record(x, label, None if id is None else identifier(id), t)
+        if (score := x.pop(self._compare, None)) is not None:
+            record.incumbent = read_score(repr(self._compare), score)
         fields = x.keys() - self._not_features
         if id is not None and label is not None and self._is_only_a_label(x, fields, record.id):
             record.x = None
         elif not fields:
-            raise ValueError(f"no features, nor both {self._id_key!r} and {self._label_key!r}")
+            raise ValueError(f"no features, nor both {self.id_key!r} and {self._label_key!r}")
         if label is not None:
             record.label_time = self._label_time(t, now)
             record.label_event = self._live.counts["scored"] + (record.x is not None)
         return record, id
 
-    def note_event(self, x: dict[str, Any]) -> None:
+    def see_event(self, x: dict[str, Any]) -> None:
         """Remember the fields of an event that was scored."""
         if len(self._event_fields) < _MOST_FIELDS:
             self._event_fields |= x.keys() - self._not_features
 
     def id_in(self, line: bytes) -> Any:
         """The id of a bad line, if it can be made out."""
-        id = (as_object(line) or {}).get(self._id_key) if len(line) <= MAX_LINE else None
+        id = (as_object(line) or {}).get(self.id_key) if len(line) <= MAX_LINE else None
         return id if isinstance(id, str | int | float) else None
 
     def _is_only_a_label(self, x: dict[str, Any], fields: Collection[str], id: Any) -> bool:

@@ -65,7 +65,7 @@ def _without(
                 kept.append(record)
                 continue
             if record.x is not None:
-                kept.append(Record(record.x, None, record.id, record.t))
+                kept.append(Record(record.x, None, record.id, record.t, record.incumbent))
             yield Entry(entry.now, kept)
             kept = []
             if record.id is not None:

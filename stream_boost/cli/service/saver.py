@@ -43,8 +43,8 @@ class Saver:
 
     def see_snapshot(self, snapshot: Mapping[str, Any]) -> None:
         """A state is listed with how well it was doing."""
-        recent = snapshot.get("recent") or snapshot["performance"]
-        self._judged = {name: recent.get(name) for name in ("accuracy", "average_precision")}
+        recent = snapshot["recent"]
+        self._judged = {name: recent[name] for name in ("accuracy", "average_precision")}
 
     def save_if_due(self, position: int, every: float) -> None:
         """Also after each day of event time, so that a quick replay leaves states to go back to."""
