@@ -9,7 +9,7 @@ from pathlib import Path
 from stat import S_ISREG
 from typing import BinaryIO
 
-from stream_boost.dashboard.history import History
+from stream_boost.dashboard.history import History, Origin
 from stream_boost.dashboard.snapshots import MAX_LINE_BYTES
 
 TAIL_BYTES = 512
@@ -25,12 +25,17 @@ class _Cursor:
 
 
 class Follower:
-    """Reads a file, the files in a folder, or those that match a glob."""
+    """Reads a file, the files in a folder, or those that match a glob.
+
+    When others take the place of the files that a key was last seen in, all is read afresh: what
+    is shown as the present is always in the files.
+    """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
         self.revision = 0  # grows whenever the history changes
         self.unreadable: list[str] = []
+        self.is_gone = False  # there were snapshots, and now there is no file
         self._start_over()
 
     def _start_over(self) -> None:
@@ -45,6 +50,11 @@ class Follower:
     def read_new(self) -> Iterator[None]:
         """Read what is new, pausing after each line so that the caller can do other work."""
         files = self.files()
+        was_gone, self.is_gone = self.is_gone, not files and bool(self.history.keys)
+        if self.is_gone:
+            return  # the last known state stays, and ages
+        if was_gone or self._has_lost_a_key(files):
+            self._start_over()
         self._cursors = {path: self._cursors.get(path) or _Cursor() for path in files}
         unreadable = []
         for path, stat in files.items():
@@ -56,7 +66,7 @@ class Follower:
                     if _tail(file, cursor.offset) != cursor.tail:
                         self._start_over()
                         return
-                    yield from self._read(file, cursor, path.name, stat.st_mtime)
+                    yield from self._read(file, cursor, Origin(path, stat.st_mtime))
                     cursor.tail, cursor.stamp = _tail(file, cursor.offset), stamp
             except OSError as error:
                 unreadable.append(f"{path.name}: {error.strerror}")
@@ -77,12 +87,18 @@ class Follower:
                     found[path] = stat
         return dict(sorted(found.items(), key=lambda item: (item[1].st_mtime_ns, item[0].name)))
 
-    def _read(self, file: BinaryIO, cursor: _Cursor, name: str, written: float) -> Iterator[None]:
+    def _has_lost_a_key(self, files: dict[Path, os.stat_result]) -> bool:
+        gone = self._cursors.keys() - files.keys()
+        origins = (key.origin for key in self.history.keys.values())
+        return bool(gone) and any(origin and origin.path in gone for origin in origins)
+
+    def _read(self, file: BinaryIO, cursor: _Cursor, origin: Origin) -> Iterator[None]:
+        name, written = origin.path.name, origin.written_at
         while line := file.readline(MAX_LINE_BYTES + 1):
             ended, too_long = line.endswith(b"\n"), len(line) > MAX_LINE_BYTES
             if line.strip() and not cursor.in_long_line:
                 try:
-                    self.history.add_line(line)
+                    self.history.add_line(line, origin)
                 except ValueError as error:
                     if not ended and not too_long:
                         return  # half written: the rest may yet come

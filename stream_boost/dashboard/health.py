@@ -1,59 +1,38 @@
-"""The line at the top of the page: is the model still right, what changed, and when?"""
+"""Each key's health at this moment. The monitor judges it; this module tells it the time."""
 
-from stream_boost.dashboard.history import KeyHistory
-from stream_boost.dashboard.snapshots import Alarm, Snapshot
-from stream_boost.dashboard.timeline import Step
+import time
+from typing import Any, NamedTuple
 
-# A model can be poor from the start, with no change to raise an alarm.
-WEAK_BY = 0.02
-LABELS_TO_JUDGE = 1_000
+from stream_boost.dashboard.history import History, KeyHistory
+from stream_boost.monitor.health import STATUSES, health
 
-
-def health(history: KeyHistory, latest: Snapshot, now: Step) -> dict[str, str]:
-    if latest.active:
-        return _line("alarm", "Alarm", _what_changed(history, latest.active))
-    if latest.status == "warming_up":
-        text = f"The monitor is building its reference, {latest.row:,} events in."
-        return _line("caution", "Warming up", text)
-    if shortfall := _shortfall(now):
-        return _line("caution", "Weak", shortfall)
-    text = "No alarm has been raised."
-    if history.episodes:
-        last = max(history.episodes.values(), key=lambda episode: episode.last_active)
-        text = f"No alarm has been active since event {last.last_active:,}."
-    if not latest.totals.labels:
-        return _line("ok", "No drift", f"{text} No label has come, so accuracy is unknown.")
-    return _line("ok", "Healthy", text)
+MAX_CLOCK_SKEW = 86_400  # seconds; a key further in the future must not make the others look late
 
 
-def describe(alarm: Alarm) -> str:
-    """The alarm's own sentence, or a short one if the snapshot that raised it is not at hand."""
-    subject = "" if alarm.feature is None else f" on {alarm.feature}"
-    return alarm.message or f"A {alarm.kind} alarm{subject}."
+class KeyHealth(NamedTuple):
+    key: KeyHistory
+    health: dict[str, Any]
 
 
-def _what_changed(history: KeyHistory, active: list[Alarm]) -> str:
-    # Wrong predictions matter more than shifted inputs.
-    alarm = max(active, key=lambda alarm: (alarm.kind == "concept", alarm.row))
-    if alarm.identity in history.episodes:
-        alarm = history.episodes[alarm.identity].alarm
-    others = f", with {len(active) - 1} more" if len(active) > 1 else ""
-    return f"{describe(alarm)} Active since event {alarm.row:,}{others}."
+def health_of_keys(history: History, wall_time: float | None = None) -> list[KeyHealth]:
+    """Return the keys, the most urgent first. A report has no `wall_time`: it is of the past."""
+    keys = history.keys.values()
+    horizon = (wall_time or time.time()) + MAX_CLOCK_SKEW
+    times = (key.latest.time for key in keys)
+    now = max((each for each in times if each is not None and each < horizon), default=None)
+
+    def judge(key: KeyHistory) -> KeyHealth:
+        age = wall_time - key.origin.written_at if wall_time and key.origin else None
+        return KeyHealth(key, health(key.latest_fields, now=now, wall_time=wall_time, age=age))
+
+    def urgency(judged: KeyHealth) -> tuple[int, int, int]:
+        latest = judged.key.latest
+        return order.index(judged.health["status"]), -latest.totals.alarms, -latest.row
+
+    order = list(STATUSES)
+    return sorted(map(judge, keys), key=urgency)
 
 
-def _shortfall(now: Step) -> str | None:
-    accuracy = now.mean("accuracy")
-    baseline, name = max(
-        (now.mean("no_change_accuracy") or 0.0, "no-change"),
-        (now.mean("majority_accuracy") or 0.0, "majority"),
-    )
-    if accuracy is None or now.labels < LABELS_TO_JUDGE or accuracy >= baseline - WEAK_BY:
-        return None
-    return (
-        f"No alarm is active, but accuracy over the last {now.labels:,} labels is {accuracy:.1%}, "
-        f"below the {name} baseline's {baseline:.1%}."
-    )
-
-
-def _line(status: str, headline: str, text: str) -> dict[str, str]:
-    return {"status": status, "headline": headline, "text": text}
+def list_keys(keys: list[KeyHealth]) -> list[tuple[str, str, str]]:
+    """Return each key's name, level and headline, for the page's picker."""
+    return [(key.name, health["level"], health["headline"]) for key, health in keys]

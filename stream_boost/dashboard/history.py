@@ -1,13 +1,22 @@
 """What the dashboard remembers of each key's snapshots, in bounded memory."""
 
-import hashlib
 import json
 from collections import OrderedDict
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from itertools import takewhile
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from stream_boost.dashboard.snapshots import Alarm, Snapshot, Status, parse
+import msgspec
+from msgspec.structs import replace
+
+from stream_boost.dashboard.names import short_name
+from stream_boost.dashboard.records import Alarm, Snapshot
+from stream_boost.dashboard.snapshots import parse
 from stream_boost.dashboard.timeline import Timeline
+from stream_boost.dashboard.version_1 import look_back
 
 MAX_KEYS = 10_000
 MAX_STEPS = 160  # along one chart: about five pixels each
@@ -15,7 +24,13 @@ MIN_STEPS = 5
 STEP_BUDGET = 16_000  # over all keys, so that many keys get coarser charts and not more memory
 ALARMS_PER_STEP = 4
 DIGESTS_PER_STEP = 25
-MAX_NAME_LENGTH = 100
+
+
+class Origin(NamedTuple):
+    """The file that a snapshot was read from, and when that was last written."""
+
+    path: Path
+    written_at: float
 
 
 @dataclass(slots=True)
@@ -27,50 +42,75 @@ class Episode:
 
 
 class KeyHistory:
-    """One monitor's run: all of it in coarse steps, and its latest snapshots whole."""
+    """One monitor's run: all of it in coarse steps, and its latest snapshots whole.
 
-    status: Status
-    row: int
-    n_alarms: int
+    Each snapshot counts once, in whatever order they come. One that differs from an earlier one
+    of the same index starts a newer run, which replaces the old one from there on.
+    """
 
     def __init__(self, name: str) -> None:
         self.name = name
         self.timeline = Timeline()
         self.episodes: dict[tuple[int, str, str], Episode] = {}
         self.restarted_at: int | None = None
-        self._recent_lines: dict[int, bytes] = {}
+        self.origin: Origin | None = None  # of the latest snapshot, as are the next four
+        self.index = -1
+        self.run_id: str | None = None
+        self._seen_at: float | None = None
+        self._latest_line = b""
+        self._recent_lines: dict[int, bytes] = {}  # those with events or labels, by index
         self._digests: OrderedDict[int, int] = OrderedDict()
 
+    @cached_property
     def latest(self) -> Snapshot:
-        return parse(self._recent_lines[max(self._recent_lines)])
+        """The latest snapshot, without its bulky features and booster: see `newest_first`."""
+        latest = replace(parse(self._latest_line), features={}, booster=None)
+        if latest.version == 1:
+            earlier = takewhile(lambda snapshot: snapshot.version == 1, self.newest_first())
+            latest.recent, latest.pace = look_back(earlier)
+            latest.active = [self.episodes.get(a.identity, Episode(a, 0)).alarm for a in latest.active]
+            if last := max(self.episodes.values(), key=lambda e: e.last_active, default=None):
+                ended_row = None if latest.active else last.last_active
+                latest.last_alarm = replace(last.alarm, ended_row=ended_row)
+        return latest
 
-    def recent(self) -> list[Snapshot]:
-        return [parse(line) for _, line in sorted(self._recent_lines.items())]
+    @cached_property
+    def latest_fields(self) -> dict[str, Any]:
+        """`latest` as plain data, which is what the monitor's `health` reads."""
+        return msgspec.to_builtins(self.latest)
 
-    def add(self, snapshot: Snapshot, line: bytes) -> None:
-        digest = hash(line)
-        if snapshot.index in self._digests:
-            if self._digests[snapshot.index] == digest:
-                return  # a retry wrote it twice
+    def newest_first(self) -> Iterator[Snapshot]:
+        """The latest snapshots that have events or labels."""
+        return (parse(line) for _, line in sorted(self._recent_lines.items(), reverse=True))
+
+    def add(self, snapshot: Snapshot, line: bytes, origin: Origin | None) -> None:
+        index, digest = snapshot.index, hash(line)
+        if self._digests.get(index) == digest:  # a retry wrote it twice
+            self.origin = origin if index == self.index else self.origin
+            return
+        if index in self._digests or self._is_from_a_later_run(snapshot):
             self._rewind_to(snapshot)
-        self._digests[snapshot.index] = digest
-        self._recent_lines[snapshot.index] = line
-        if snapshot.index == max(self._recent_lines):
-            self.status, self.row = snapshot.status, snapshot.row
-            self.n_alarms = snapshot.totals.alarms
-        self.timeline.add(snapshot)
+        self._digests[index] = digest
+        if index > self.index:
+            self.index, self._latest_line, self.origin = index, line, origin
+            self.run_id, self._seen_at = snapshot.run.id, snapshot.run.seen_at
+        if snapshot.events or snapshot.judged:  # a night of heartbeats must not crowd the charts
+            self._recent_lines[index] = line
+            self.timeline.add(snapshot)
         for alarm in snapshot.alarms:
             self._episode(alarm).alarm = alarm
         for alarm in snapshot.active:
             episode = self._episode(alarm)
             episode.last_active = max(episode.last_active, snapshot.row)
+        for cached in ("latest", "latest_fields"):
+            vars(self).pop(cached, None)
 
     def shrink_to(self, steps: int) -> None:
         self.timeline.shrink_to(steps)
         while len(self._recent_lines) > steps:
             del self._recent_lines[min(self._recent_lines)]
         while len(self.episodes) > steps * ALARMS_PER_STEP:
-            del self.episodes[min(self.episodes)]
+            del self.episodes[min(self.episodes, key=lambda k: (self.episodes[k].last_active, k))]
         while len(self._digests) > steps * DIGESTS_PER_STEP:
             index, digest = self._digests.popitem(last=False)
             if index == 0:  # kept for ever: it tells a new run from the old one
@@ -79,15 +119,24 @@ class KeyHistory:
     def _episode(self, alarm: Alarm) -> Episode:
         return self.episodes.setdefault(alarm.identity, Episode(alarm, alarm.row))
 
+    def _is_from_a_later_run(self, snapshot: Snapshot) -> bool:
+        """An earlier index at a later hour, though the snapshot that it replaces is not at hand."""
+        before, now = self._seen_at, snapshot.run.seen_at
+        return snapshot.index < self.index and before is not None and now is not None and now > before
+
     def _rewind_to(self, snapshot: Snapshot) -> None:
         """Forget the run that `snapshot` replaces: its monitor resumed from an earlier point."""
         index, start = snapshot.index, snapshot.row - snapshot.events
-        self.restarted_at = start
+        self.restarted_at, self.index = start, -1
         self._digests = OrderedDict(item for item in self._digests.items() if item[0] < index)
         self._recent_lines = {n: line for n, line in self._recent_lines.items() if n < index}
-        self.episodes = {key: kept for key, kept in self.episodes.items() if key[0] <= start}
+        self.episodes = {
+            identity: Episode(episode.alarm, min(episode.last_active, start))
+            for identity, episode in self.episodes.items()
+            if episode.alarm.row <= start
+        }
         first_dropped = self.timeline.drop_from(index)
-        for earlier, line in self._recent_lines.items():
+        for earlier, line in sorted(self._recent_lines.items()):
             if earlier >= first_dropped:
                 self.timeline.add(parse(line))
 
@@ -104,17 +153,21 @@ class History:
         """Take a snapshot as `DriftMonitor` gives it. A bad one raises and changes nothing."""
         self.add_line(json.dumps(snapshot).encode())
 
-    def add_line(self, line: bytes) -> None:
+    def add_line(self, line: bytes, origin: Origin | None = None) -> None:
         snapshot = parse(line)
         history = self._history_of(snapshot.key)
-        history.add(snapshot, line.strip())
+        is_relaunch = history.run_id is not None and snapshot.run.id not in (None, history.run_id)
+        if is_relaunch and snapshot.index <= history.index:
+            self._forget_launch(history.run_id)
+            history = self._history_of(snapshot.key)
+            history.restarted_at = 0
+        history.add(snapshot, line.strip(), origin)
         history.shrink_to(self._steps)
 
-    def by_urgency(self) -> list[KeyHistory]:
-        """The keys in alarm first, then those with the most alarms, then the busiest."""
-        return sorted(
-            self.keys.values(), key=lambda key: (key.status != "alarm", -key.n_alarms, -key.row)
-        )
+    def _forget_launch(self, run_id: str | None) -> None:
+        """A pipeline has started over, perhaps with fewer keys."""
+        self.keys = {name: key for name, key in self.keys.items() if key.run_id != run_id}
+        self._by_json = {text: key for text, key in self._by_json.items() if key.run_id != run_id}
 
     def _history_of(self, key: Any) -> KeyHistory:
         text = json.dumps(key, sort_keys=True, ensure_ascii=False)
@@ -133,10 +186,3 @@ class History:
             self._steps //= 2
             for history in self.keys.values():
                 history.shrink_to(self._steps)
-
-
-def short_name(name: str) -> str:
-    """Cut a long name, keeping it apart from others that begin alike."""
-    if len(name) <= MAX_NAME_LENGTH:
-        return name
-    return f"{name[: MAX_NAME_LENGTH - 9]}…{hashlib.sha256(name.encode()).hexdigest()[:8]}"

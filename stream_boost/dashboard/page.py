@@ -10,7 +10,11 @@ from typing import Any
 import msgspec
 from plotly.offline import get_plotlyjs
 
-_SCRIPTS = ("text.js", "charts.js", "performance.js", "drift.js", "booster.js", "app.js")
+_SCRIPTS = (
+    *("text.js", "tooltips.js", "charts.js"),  # what the parts share
+    *("health.js", "tiles.js", "performance.js", "alarms.js", "drift.js", "detail.js"),
+    *("classes.js", "booster.js", "app.js"),
+)
 
 
 def render(title: str, report: dict[str, Any] | None = None) -> bytes:

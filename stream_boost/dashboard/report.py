@@ -6,9 +6,10 @@ from typing import Any
 
 import msgspec
 
+from stream_boost.dashboard.health import health_of_keys, list_keys
 from stream_boost.dashboard.history import History
 from stream_boost.dashboard.page import render
-from stream_boost.dashboard.view import list_keys, view
+from stream_boost.dashboard.view import view
 from stream_boost.storage import write_atomically
 
 DATA_BUDGET_BYTES = 10 * 2**20  # small enough to mail, with the chart library's 5 MB
@@ -31,8 +32,9 @@ def write_history(history: History, path: str | os.PathLike[str], title: str) ->
     """Write a page about a `History`, such as one filled by a monitor's `on_snapshot`."""
     views: list[msgspec.Raw] = []
     size = 0
-    for key in history.by_urgency():
-        encoded = msgspec.json.encode(view(key))
+    keys = health_of_keys(history)
+    for key, health in keys:
+        encoded = msgspec.json.encode(view(key) | {"health": health})
         size += len(encoded)
         if views and size > DATA_BUDGET_BYTES:
             break
@@ -42,5 +44,5 @@ def write_history(history: History, path: str | os.PathLike[str], title: str) ->
         notices.append(
             f"This report holds the {len(views):,} most urgent of {len(history.keys):,} keys."
         )
-    report = {"keys": list_keys(history), "views": views, "notices": notices}
+    report = {"keys": list_keys(keys), "views": views, "notices": notices}
     write_atomically(path, render(title, report))

@@ -21,9 +21,10 @@ from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
 from stream_boost.dashboard.follow import Follower
+from stream_boost.dashboard.health import health_of_keys, list_keys
 from stream_boost.dashboard.metrics import SnapshotCollector
 from stream_boost.dashboard.page import render
-from stream_boost.dashboard.view import list_keys, view
+from stream_boost.dashboard.view import view
 
 POLL_SECONDS = 0.5
 LINES_BETWEEN_REQUESTS = 50
@@ -60,10 +61,8 @@ def create_app(follower: Follower, hosts: tuple[str, ...] = LOOPBACK_NAMES) -> S
         return HTMLResponse(page)
 
     async def state(request: Request) -> Response:
-        revision = f"{instance}-{follower.revision}"
-        body = _progress(follower) | {"revision": revision}
-        if request.query_params.get("revision") != revision:
-            body |= _content(follower, request.query_params.get("key", ""))
+        asked = request.query_params
+        body = _state(follower, instance, asked.get("key", ""), asked.get("revision", ""))
         headers = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
         return Response(msgspec.json.encode(body), media_type="application/json", headers=headers)
 
@@ -77,24 +76,28 @@ def create_app(follower: Follower, hosts: tuple[str, ...] = LOOPBACK_NAMES) -> S
     )
 
 
-def _progress(follower: Follower) -> dict[str, Any]:
+def _state(follower: Follower, instance: str, name: str, known_revision: str) -> dict[str, Any]:
+    """What the page polls for. Health changes with the clock, and the rest only with the files."""
+    now = time.time()
+    keys = health_of_keys(follower.history, now)
+    listed = list_keys(keys)
+    revision = f"{instance}-{follower.revision}-{hash(tuple(listed))}"
+    state = {"revision": revision, "loading": not follower.caught_up, "notices": _notices(follower)}
+    if not keys:
+        return state | {"keys": [], "view": None, "health": None, "age": None}
+    key, health = next((each for each in keys if each.key.name == name), keys[0])
+    state |= {"health": health, "age": key.origin and now - key.origin.written_at}
+    return state if revision == known_revision else state | {"keys": listed, "view": view(key)}
+
+
+def _notices(follower: Follower) -> list[str]:
     notices = [f"Cannot read {problem}." for problem in follower.unreadable[:3]]
+    if follower.is_gone:
+        notices.append(f"{follower.path.name} is gone. This is what it last held.")
     if follower.n_skipped:
         notices.append(f"Lines skipped: {follower.n_skipped:,}. Last: {follower.last_skipped}.")
-    return {
-        "loading": not follower.caught_up,
-        "age": follower.written_at and time.time() - follower.written_at,
-        # A file's name need not be UTF-8.
-        "notices": [notice.encode(errors="replace").decode() for notice in notices],
-    }
-
-
-def _content(follower: Follower, name: str) -> dict[str, Any]:
-    history = follower.history
-    keys = list_keys(history)
-    if not keys:
-        return {"keys": [], "view": None}
-    return {"keys": keys, "view": view(history.keys.get(name) or history.keys[keys[0][0]])}
+    # A file's name need not be UTF-8.
+    return [notice.encode(errors="replace").decode() for notice in notices]
 
 
 async def _serve_while_reading(

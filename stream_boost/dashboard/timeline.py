@@ -1,26 +1,20 @@
 """Any number of snapshots, in any order, as a bounded number of steps along a chart."""
 
 import heapq
+from bisect import bisect_left
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import msgspec
 
-from stream_boost.dashboard.snapshots import Distribution, Snapshot
+from stream_boost.dashboard.names import short_name
+from stream_boost.dashboard.records import Distribution, Snapshot
+from stream_boost.dashboard.sums import Means, Outcomes
 
-SCORES = (
-    "accuracy",
-    "no_change_accuracy",
-    "majority_accuracy",
-    "balanced_accuracy",
-    "log_loss",
-    "auc",
-    "average_precision",
-    "calibration_error",
-)
 MAX_NAMES_IN_A_STEP = 64  # above a snapshot's 50 features, so only a churn of names reaches it
-MAX_CATEGORY_LENGTH = 60
+EXPECTED_TO_MOVE = ("restless", "calendar")
 
 Source = tuple[str, str]  # ("feature", its name), ("prediction", "") or ("label", "")
 
@@ -39,32 +33,40 @@ class Cell(NamedTuple):
     distribution: bytes  # as JSON, which takes a fifth of the memory of the objects
 
 
+class Target(NamedTuple):
+    """Where some judged events lie: in a step, or in a gap before it that may yet be filled."""
+
+    position: int
+    is_inside: bool
+
+
 @dataclass(slots=True)
 class Step:
-    """Neighbouring snapshots: their mean scores, and each feature at its most shifted."""
+    """Neighbouring snapshots: their events, each feature at its most shifted, and their labels.
+
+    A late label stays with the step in which it came, filed under the step of its event. So when a
+    run goes back to a checkpoint, the labels that it will give again go with the dropped steps.
+    """
 
     start: int
     row: int = 0
     time: float | None = None
     index: int = -1
-    labels: int = 0
-    sums: dict[str, tuple[float, int]] = field(default_factory=dict)
+    events: int = 0
+    means: Means = field(default_factory=Means)
+    alerts: Counter[str] = field(default_factory=Counter)  # by positive class
+    outcomes: dict[Target, Outcomes] = field(default_factory=dict)
     cells: dict[Source, Cell] = field(default_factory=dict)
     booster_index: int = -1
     shares: dict[str, float | None] = field(default_factory=dict)
     importances: dict[str, float | None] = field(default_factory=dict)
 
-    def mean(self, score: str) -> float | None:
-        total, weight = self.sums.get(score, (0.0, 0))
-        return round(total / weight, 5) if weight else None
-
     def add(self, snapshot: Snapshot) -> None:
-        performance = snapshot.performance
-        self._extend(snapshot.row - snapshot.events, snapshot, performance.labels)
-        for score in SCORES:
-            self._weigh(score, getattr(performance, score), performance.labels)
-        self._weigh("frozen_accuracy", snapshot.frozen_accuracy, performance.labels)
-        self._weigh("estimated_accuracy", snapshot.estimated_accuracy, snapshot.events)
+        self._extend(snapshot.row - snapshot.events, snapshot)
+        answered = max(0, snapshot.events - snapshot.unanswered_events)
+        self.means.add_mean("estimated_accuracy", snapshot.estimated_accuracy, answered)
+        if snapshot.positive and snapshot.positive.alerts is not None:
+            self.alerts[snapshot.positive.name] += snapshot.positive.alerts
         for source, distribution in _distributions(snapshot):
             severity = _severity(distribution, snapshot.row)
             if source not in self.cells or severity > self.cells[source].severity:
@@ -74,10 +76,16 @@ class Step:
             self.booster_index = snapshot.index
             self.shares, self.importances = snapshot.booster.shares, snapshot.booster.importances
 
+    def file(self, target: Target, outcomes: Outcomes) -> None:
+        if (filed := self.outcomes.setdefault(target, outcomes)) is not outcomes:
+            filed.absorb(outcomes)
+
     def absorb(self, later: "Step") -> None:
-        self._extend(later.start, later, later.labels)
-        for score, (total, weight) in later.sums.items():
-            self._weigh(score, total / weight, weight)
+        self._extend(later.start, later)
+        self.means.absorb(later.means)
+        self.alerts.update(later.alerts)
+        for target, outcomes in later.outcomes.items():
+            self.file(target, outcomes)
         for source, cell in later.cells.items():
             self.cells[source] = max(cell, self.cells.get(source, cell))
         self._trim()
@@ -85,16 +93,11 @@ class Step:
             self.booster_index = later.booster_index
             self.shares, self.importances = later.shares, later.importances
 
-    def _extend(self, start: int, end: "Snapshot | Step", labels: int) -> None:
+    def _extend(self, start: int, end: "Snapshot | Step") -> None:
         self.start = min(self.start, start)
-        self.labels += labels
+        self.events += end.events
         if end.index > self.index:
             self.index, self.row, self.time = end.index, end.row, end.time
-
-    def _weigh(self, score: str, value: float | None, weight: int) -> None:
-        if value is not None and weight:
-            total, earlier_weight = self.sums.get(score, (0.0, 0))
-            self.sums[score] = total + value * weight, earlier_weight + weight
 
     def _trim(self) -> None:
         if len(self.cells) > MAX_NAMES_IN_A_STEP:
@@ -108,39 +111,63 @@ class Step:
 
 
 class Timeline:
-    """Step n holds the snapshots whose `index // width` is n. The width doubles as needed."""
+    """The step at position n holds the snapshots whose `index // width` is n.
+
+    The width doubles whenever there are too many steps.
+    """
 
     def __init__(self) -> None:
         self.width = 1
-        self._steps: dict[int, Step] = {}
-
-    @property
-    def steps(self) -> list[Step]:
-        return [self._steps[position] for position in sorted(self._steps)]
+        self.steps: list[Step] = []  # in order
 
     def add(self, snapshot: Snapshot) -> None:
         position = snapshot.index // self.width
-        if position not in self._steps:
-            self._steps[position] = Step(start=snapshot.row)
-        self._steps[position].add(snapshot)
+        at = bisect_left(self.steps, position, key=self._position)
+        if at == len(self.steps) or self._position(self.steps[at]) != position:
+            self.steps.insert(at, Step(start=snapshot.row))
+        step = self.steps[at]
+        step.add(snapshot)
+        for judged in snapshot.judged:
+            outcomes = Outcomes.of(judged, snapshot)
+            home = self.steps[self._step_of(outcomes)]
+            step.file(Target(self._position(home), home.start < outcomes.middle), outcomes)
+
+    def outcomes(self) -> list[Outcomes]:
+        """For each step, what is known of its own events."""
+        known = [Outcomes(step.start, step.row) for step in self.steps]
+        for step in self.steps:
+            for outcomes in step.outcomes.values():
+                if outcomes.middle > self.steps[0].start:
+                    known[self._step_of(outcomes)].absorb(outcomes)
+        return known
 
     def shrink_to(self, capacity: int) -> None:
-        while len(self._steps) > capacity:
-            narrow, self._steps = self.steps, {}
+        while len(self.steps) > capacity:
+            narrow, self.steps = self.steps, []
             self.width *= 2
             for step in narrow:
-                wide = self._steps.setdefault(step.index // self.width, step)
-                if wide is not step:
-                    wide.absorb(step)
+                filed, step.outcomes = step.outcomes, {}
+                for (position, is_inside), outcomes in filed.items():
+                    step.file(Target(position // 2, is_inside), outcomes)
+                if self.steps and self._position(self.steps[-1]) == self._position(step):
+                    self.steps[-1].absorb(step)
+                else:
+                    self.steps.append(step)
 
     def drop_from(self, index: int) -> int:
         """Drop the step that holds `index` and the later ones; return the first index dropped."""
-        position = index // self.width
-        first_dropped = position * self.width
-        self._steps = {n: step for n, step in self._steps.items() if n < position}
-        if not self._steps:
+        first_dropped = index // self.width * self.width
+        self.steps = [step for step in self.steps if step.index < first_dropped]
+        if not self.steps:
             self.width = 1
         return first_dropped
+
+    def _position(self, step: Step) -> int:
+        return step.index // self.width
+
+    def _step_of(self, outcomes: Outcomes) -> int:
+        found = bisect_left(self.steps, outcomes.middle, key=lambda step: step.row)
+        return min(found, len(self.steps) - 1)
 
 
 def _distributions(snapshot: Snapshot) -> Iterator[tuple[Source, Distribution]]:
@@ -156,12 +183,11 @@ def _severity(distribution: Distribution, row: int) -> Severity:
     if distribution.missing is not None and distribution.reference_missing is not None:
         shift = max(shift, abs(distribution.missing - distribution.reference_missing))
     state = distribution.state
-    return Severity(state == "drifted", state != "restless", shift, row)
+    return Severity(state == "drifted", state not in EXPECTED_TO_MOVE, shift, row)
 
 
 def _pack(distribution: Distribution, classes: list[str]) -> bytes:
-    names = classes if distribution.kind == "classes" else distribution.categories
+    names = distribution.categories or (classes if distribution.kind == "classes" else None)
     if names:
-        short_names = [name[:MAX_CATEGORY_LENGTH] for name in names]
-        distribution = msgspec.structs.replace(distribution, categories=short_names)
+        distribution = msgspec.structs.replace(distribution, categories=[*map(short_name, names)])
     return msgspec.json.encode(distribution)

@@ -2,86 +2,97 @@
 
 const POLL_MILLISECONDS = 1000;
 const TIMEOUT_MILLISECONDS = 10000;
-const STALE_SECONDS = 15 * 60;
 
 const report = JSON.parse(byId("report").textContent);
 const choices = {
   key: new URLSearchParams(location.hash.slice(1)).get("key") ?? "",
   span: "whole",
-  score: "accuracy",
-  cell: null,
+  axis: null, // "time" or "events"; null, here and below, leaves the choice to the page
+  score: null,
+  detail: null, // {alarm: its id}, or a place on the drift map
   allFeatures: false,
+  period: "recent",
+  confusions: null,
   window: null,
 };
 let state = { keys: [], view: null, notices: [] };
+let shownMap = null;
 
-function showHealth() {
-  const { view, keys, loading, offline, age, notices } = state;
-  let health = view?.health ?? { headline: "No snapshots", text: report ? "The run produced none." : "Waiting for the first one." };
-  if (loading) health = { headline: "Loading", text: "Reading earlier snapshots." };
-  // Old good news must not pass for the present.
-  const lastKnown = view ? ` Last known: ${view.health.headline.toLowerCase()}. ${view.health.text}` : "";
-  if (offline) {
-    health = { status: "caution", headline: "Offline", text: `The server does not answer.${lastKnown}` };
-  } else if (age > STALE_SECONDS && health.status !== "alarm") {
-    health = { status: "caution", headline: "Quiet", text: `The last snapshot came ${ago(age)}.${lastKnown}` };
-  }
-  byId("health").className = health.status ?? "";
-  fill("health", element("strong", {}, health.headline), " ", health.text);
-
-  const others = keys.filter(([name, status]) => status === "alarm" && name !== view.key).map(([name]) => name);
-  const remarks = [
-    others.length && `Other keys in alarm (${count(others.length)}): ${shorten(others.slice(0, 20).join(", "), 160)}`,
-    view?.restarted_at != null && `The monitor started again after event ${count(view.restarted_at)}; the newer run is shown.`,
-    ...notices,
-  ];
-  fill("notices", ...remarks.filter(Boolean).map((text) => element("li", {}, text)));
-  Object.assign(byId("freshness"), {
-    hidden: age == null || offline,
-    className: age > STALE_SECONDS ? "caution" : "ok",
-    textContent: `Updated ${ago(age ?? 0)}`,
-  });
+function showTop() {
+  const offered = report ? state.keys.slice(0, report.views.length) : state.keys;
+  showHealth(state, Boolean(report));
+  showNotices(state, offered.length);
+  showKeyPicker(offered, state.view?.key);
 }
 
-function showKeys() {
-  const { keys, view } = state;
-  const offered = report ? keys.slice(0, report.views.length) : keys;
-  const option = ([name, status]) => element("option", { value: name }, status === "alarm" ? `${name} (alarm)` : name);
-  byId("key-picker").hidden = keys.length < 2;
-  fill("key", ...offered.map(option));
-  byId("key").value = view?.key;
+/** Offer the spans and axes that this run has, and return the chosen ones; null before any event. */
+function chooseRuler({ spans }) {
+  const name = choices.span in spans ? choices.span : "whole";
+  const span = spans[name];
+  const hasTimes = span?.times && span.times.at(-1) > span.times[0];
+  const axisName = hasTimes ? choices.axis ?? (suitsTimeAxis(span) ? "time" : "events") : "events";
+  tabs("spans", "span", spans.recent ? [["whole", "Whole run"], ["recent", "Recent"]] : [], name);
+  tabs("axes", "axis", hasTimes ? [["time", "By time"], ["events", "By event"]] : [], axisName);
+  return span ? new Ruler(span, axisName === "time") : null;
+}
+
+/** The alarms, the drift map and the before and after, which share one selection. */
+function showChanges(view, ruler) {
+  const { detail, allFeatures } = choices;
+  const alarm = detail && !detail.alarm ? null
+    : view.alarms.find((each) => alarmId(each) === detail?.alarm) ?? activeFirst(view.alarms)[0];
+  const place = alarm ? placeOfAlarm(alarm) : detail?.kind ? detail : ruler.span.drift[0];
+  shownMap = layOutMap(ruler, place, allFeatures);
+  showAlarms(view, alarm);
+  showDrift(view, shownMap, allFeatures);
+  if (alarm) showAlarmDetail(alarm);
+  else showCellDetail(place, shownMap.cell);
+  byId("drift").removeAllListeners?.("plotly_click");
+  byId("drift").on?.("plotly_click", ({ points }) => choose({ detail: points[0].customdata.place }));
 }
 
 function showAll() {
   const { view } = state;
-  showHealth();
-  showKeys();
+  showTop();
   document.querySelector("main").hidden = !view;
+  const ruler = chooseRuler(view ?? { spans: {} });
   if (!view) return;
-  const spanName = choices.span in view.spans ? choices.span : "whole";
-  const span = view.spans[spanName];
-  tabs("spans", "span", view.spans.recent ? [["whole", "Whole run"], ["recent", "Recent"]] : [], spanName);
   showTiles(view);
-  showDrift(view, span, choices.cell, choices.allFeatures); // first: it sets the next one's margin
-  showPerformance(view, span, choices.score);
-  showAlarms(view);
-  showCalibration(view.now);
-  showConfusion(view.now);
-  showBooster(view, span, choices.window);
-  byId("drift").removeAllListeners("plotly_click");
-  byId("drift").on("plotly_click", ({ points }) => choose({ cell: points[0].customdata }));
+  showIncumbent(view);
+  byId("charts").hidden = byId("booster").hidden = !ruler;
+  if (!ruler) return;
+  showChanges(view, ruler); // first: the map sets the next chart's margin
+  showPerformance(view, ruler, choices.score);
+  showClasses(view, choices);
+  showBooster(view, ruler, choices.window);
 }
 
 function choose(changes) {
   Object.assign(choices, changes);
-  showAll();
-  if (changes.cell) byId("detail").scrollIntoView({ block: "nearest", behavior: "smooth" });
+  if ("key" in changes) {
+    choices.detail = null;
+    location.replace(`#${new URLSearchParams({ key: choices.key })}`);
+    refresh();
+  } else if (changes.detail) {
+    showChanges(state.view, shownMap.ruler);
+    byId("detail").scrollIntoView({ block: "nearest", behavior: "smooth" });
+  } else {
+    showAll();
+  }
+}
+
+function walkMap(event) {
+  if (!(event.key in MAP_MOVES)) return;
+  event.preventDefault();
+  choices.detail = moveOnMap(shownMap, event.key);
+  showChanges(state.view, shownMap.ruler);
 }
 
 async function refresh() {
   const { key } = choices;
   if (report) {
-    state = { ...report, view: report.views.find((view) => view.key === key) ?? report.views[0] };
+    const view = report.views.find((each) => each.key === key) ?? report.views[0];
+    state = { ...report, view, health: view?.health };
     return showAll();
   }
   const query = new URLSearchParams({ key, revision: key === state.asked ? state.revision : "" });
@@ -97,7 +108,7 @@ async function refresh() {
   // Stay with the key first shown, even when another becomes more urgent.
   if (!key && state.view && !state.loading) choices.key = state.asked = state.view.key;
   if ("view" in news) showAll();
-  else showHealth();
+  else showTop();
 }
 
 async function poll() {
@@ -112,11 +123,12 @@ document.addEventListener("click", ({ target }) => {
   const button = target.closest("[data-choices]");
   if (button) choose(JSON.parse(button.dataset.choices));
 });
-byId("key").addEventListener("change", ({ target }) => {
-  Object.assign(choices, { key: target.value, cell: null });
-  location.replace(`#${new URLSearchParams({ key: target.value })}`);
-  refresh();
-});
+document.addEventListener("keydown", ({ key }) => key === "Escape" && hideTooltip());
+for (const chart of document.querySelectorAll(".chart")) {
+  chart.addEventListener("keydown", chart.id === "drift" ? walkMap : walkTips);
+  chart.addEventListener("blur", leaveTips);
+}
+byId("key").addEventListener("change", ({ target }) => choose({ key: target.value }));
 addEventListener("resize", showAll);
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", showAll);
 if (report) refresh();

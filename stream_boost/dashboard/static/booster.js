@@ -2,11 +2,12 @@
 
 const SERIES_TONES = ["blue", "amber", "teal", "violet", "pink", "grey"];
 
-function showBooster({ windows }, span, chosenSize) {
+function showBooster({ windows }, ruler, chosenSize) {
+  const { span } = ruler;
   byId("booster").hidden = !span.shares.length && !span.importances.length;
   if (byId("booster").hidden) return;
-  showSeries("blend", span, span.shares);
-  showSeries("importance", span, span.importances);
+  showSeries("blend", ruler, span.shares);
+  showSeries("importance", ruler, span.importances);
 
   const fitted = windows.filter(({ fit }) => fit);
   for (const part of document.querySelectorAll(".fit")) part.hidden = !fitted.length;
@@ -19,19 +20,21 @@ function showBooster({ windows }, span, chosenSize) {
   showSuspects(fit);
 }
 
-function showSeries(id, span, series) {
+function showSeries(id, ruler, series) {
   const tone = (position) => SERIES_TONES[position % SERIES_TONES.length];
-  const traces = series.map(({ name, values }, position) => ({
-    ...lineTrace(span, values, name, tone(position), percent, { width: 0 }),
+  const traces = series.map(({ values }, position) => ({
+    ...ruler.line(values, tone(position), { width: 0 }),
     stackgroup: "shares",
     stackgaps: "interpolate",
     fillcolor: `${colour(tone(position))}cc`,
   }));
+  const linesAt = (step) => series.map(({ name, values }) => `${shorten(name, 60)}: ${percent(values[step])}`);
   legend(id, series.map(({ name }, position) => [name, tone(position)]));
   draw(id, traces, {
-    ...alongEvents(span, id),
+    xaxis: ruler.axis(),
     yaxis: { tickformat: ".0%", range: [0, 1] },
-    empty: "Nothing fitted yet",
+    tips: ruler.steps.map((step) => ruler.tip(1, linesAt(step), step)),
+    empty: "Nothing is fitted yet.",
   });
 }
 
@@ -42,9 +45,9 @@ function showMargins({ margins, rows, at_event }) {
     x: centres,
     y: margins,
     marker: { color: centres.map((centre) => colour(centre < 0 ? "red" : "blue")) },
-    hovertext: margins.map((seen, bin) => `${count(seen)} rows near ${centres[bin].toFixed(2)}`),
   };
-  draw("margins", [bars], { height: 200, bargap: 0.1, xaxis: { range: [-1, 1], showgrid: false } });
+  const tips = margins.map((y, bin) => ({ x: centres[bin], y, lines: [`${count(y)} rows near ${centres[bin].toFixed(2)}`] }));
+  draw("margins", [bars], { tips, height: 200, bargap: 0.1, xaxis: { range: [-1, 1], showgrid: false } });
   fill("margins-note", `${count(rows)} rows, up to label ${count(at_event)}. Rows below 0 are misclassified.`);
 }
 
@@ -54,16 +57,16 @@ function showEdges({ edges, training_error, bound }) {
     x: edges.map((_, round) => round + 1),
     y: edges,
     marker: { color: colour("teal") },
-    hovertext: edges.map((edge, round) => `Round ${round + 1}: ${decimal(edge)} better than chance`),
   };
-  draw("edges", edges.length ? [bars] : [], { height: 200, xaxis: { showgrid: false }, empty: "No round beat chance" });
+  const tips = edges.map((edge, round) => ({ x: round + 1, y: edge ?? 0, lines: [`Round ${round + 1}: ${decimal(edge)} better than chance`] }));
+  draw("edges", edges.length ? [bars] : [], { tips, height: 200, xaxis: { showgrid: false }, empty: "No round beat chance." });
   fill("edges-note", `Training error ${percent(training_error)}`,
     bound == null ? "." : `, against a bound of ${percent(bound)}.`);
 }
 
 function showSuspects({ suspects, rows }) {
-  const row = ({ event, label, weight }) => element("tr", {},
-    ...[count(event + 1), shorten(label, 60), `${compact(Math.round(weight * rows * 10) / 10)} ×`].map((text) => element("td", {}, text)));
+  const row = ({ event, label, weight }) =>
+    tableRow("td", [count(event + 1), shorten(label, 60), `${rough(weight * rows)} ×`]);
   fill("suspects", ...suspects.map(row));
   fill("suspects-note", suspects.length ? "Labels count from 1, in the order learned." : "None in this fit.");
 }

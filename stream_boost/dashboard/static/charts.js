@@ -1,12 +1,5 @@
 // What all the charts share: colours, axes, legends and the one call to Plotly.
 
-const TICK_FORMATS = [ // by the least number of days along the axis
-  [300, { month: "short", year: "numeric" }],
-  [6, { day: "numeric", month: "short" }],
-  [0.5, { weekday: "short", hour: "2-digit", minute: "2-digit" }],
-  [0, { timeStyle: "medium" }],
-];
-
 const colour = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`).trim();
 
 function axis(settings = {}) {
@@ -23,88 +16,122 @@ function axis(settings = {}) {
   };
 }
 
-/** An axis of users' names. They sit at positions, or Plotly would read dates and numbers in them. */
-function namedAxis(names, length, settings) {
-  const ticktext = names.map((name) => plain(name, length));
-  return { tickvals: [...names.keys()], ticktext, showgrid: false, ...settings };
+/** A time axis shows little if most steps took no time, or if one took nearly all of it. */
+function suitsTimeAxis({ times }) {
+  const durations = times.slice(1).map((end, step) => end - times[step]);
+  const fewAreInstant = durations.filter((seconds) => seconds > 0).length > durations.length / 2;
+  return fewAreInstant && Math.max(...durations) < 0.9 * (times.at(-1) - times[0]);
 }
 
-/** Round event counts, each with the time of the event if there is one. */
-function eventAxis(span, id) {
-  const end = Math.max(span.rows.at(-1), span.start + 1);
-  const rough = (end - span.start) / Math.max(4, byId(id).clientWidth / 85);
-  const power = 10 ** Math.max(0, Math.floor(Math.log10(rough)));
-  const gap = power * [1, 2, 3, 5, 10].find((factor) => factor * power >= rough);
-  const tickvals = [];
-  for (let row = (Math.floor(span.start / gap) + 1) * gap; row <= end; row += gap) tickvals.push(row);
-  const ticktext = tickvals.map((row) => [compact(row), tickTime(span, row)].filter(Boolean).join("<br>"));
-  return { range: [span.start, end], tickvals, ticktext, tickangle: 0, showgrid: false };
-}
+/** A span's steps laid out along the time of the events, or along their count. */
+class Ruler {
+  constructor(span, byTime) {
+    this.span = span;
+    this.byTime = byTime;
+    this.edges = byTime ? span.times : span.rows;
+    this.showsDates = byTime && this.edges.every(isDate);
+    this.steps = [...this.edges.slice(1).keys()];
+  }
 
-function tickTime({ rows, times }, row) {
-  const after = rows.findIndex((end) => end >= row);
-  const before = Math.max(after - 1, 0);
-  if (row < rows[0] || !isDate(times[before]) || !isDate(times[after])) return "";
-  const fraction = (row - rows[before]) / (rows[after] - rows[before] || 1);
-  const seconds = times[before] + fraction * (times[after] - times[before]);
-  const days = (times.at(-1) - times.find(isDate)) / 86400;
-  const [, parts] = TICK_FORMATS.find(([least]) => Math.abs(days) >= least);
-  return new Date(seconds * 1000).toLocaleString("en-GB", { timeZone: "UTC", ...parts });
-}
+  x(value) {
+    return this.showsDates ? utc(value) : value;
+  }
 
-/** A line along the steps of a span. `name` may be users' text. */
-function lineTrace(span, values, name, tone, format, line = {}) {
-  const isAlone = (step) => values[step - 1] == null && values[step + 1] == null;
-  return {
-    x: span.rows,
-    y: values,
-    mode: "lines+markers",
-    marker: { size: values.map((_, step) => (isAlone(step) ? 5 : 0)), opacity: 1, line: { width: 0 } },
-    line: { color: colour(tone), width: 1.5, ...line },
-    hovertext: values.map((value) => `${plain(name)}: ${format(value)}`),
-  };
+  edge(number) {
+    return this.x(this.edges[number]);
+  }
+
+  /** The middle and the width of the steps from `start` up to `end`. */
+  middle(start, end = start + 1) {
+    return this.x((this.edges[start] + this.edges[end]) / 2);
+  }
+
+  width(start, end) {
+    return (this.edges[end] - this.edges[start]) * (this.showsDates ? 1000 : 1);
+  }
+
+  /** The step that holds an event, or -1. */
+  stepOf(row) {
+    const { rows } = this.span;
+    return row < rows[0] ? -1 : this.steps.find((step) => rows[step + 1] >= row) ?? -1;
+  }
+
+  locate({ row, time }) {
+    if (!this.byTime) return row;
+    const step = this.stepOf(row);
+    return this.x(clamp(time ?? Infinity, this.edges[step], this.edges[step + 1]));
+  }
+
+  describe(start, end = start + 1) {
+    const { rows, times } = this.span;
+    const events = `Events ${count(rows[start] + 1)} to ${count(rows[end])}`;
+    return times ? [events, `up to ${moment(times[end])}`] : [events];
+  }
+
+  axis() {
+    const range = [this.edge(0), this.edge(this.steps.length)];
+    const ticks = this.showsDates ? { type: "date" } : { type: "linear", exponentformat: "SI" };
+    return { range, ...ticks, tickangle: 0, showgrid: false };
+  }
+
+  /** A line through the middles of the steps. It spans the first and last, so one alone shows. */
+  line(values, tone, style = {}) {
+    const points = values.flatMap((value, step) => [
+      ...(value != null && values[step - 1] == null ? [[this.edge(step), value]] : []),
+      [this.middle(step), value],
+      ...(value != null && values[step + 1] == null ? [[this.edge(step + 1), value]] : []),
+    ]);
+    return {
+      x: points.map(([x]) => x),
+      y: points.map(([, y]) => y),
+      mode: "lines",
+      line: { color: colour(tone), width: 1.5, ...style },
+    };
+  }
+
+  /** The tooltip of the steps from `start` up to `end`. */
+  tip(y, lines, start, end = start + 1) {
+    return { x: this.middle(start, end), y, lines: [...this.describe(start, end), ...lines] };
+  }
 }
 
 /** `entries` are [name, colour name, border style]. */
 function legend(id, entries) {
-  const item = ([name, tone, style = "solid"]) => {
+  const names = shortenApart(entries.map(([name]) => name), 30);
+  const item = ([name, tone, style = "solid"], position) => {
     const swatch = element("i", { style: `color: var(--${tone}); border-top-style: ${style}` });
-    return element("li", { title: name }, swatch, shorten(name, 30));
+    return element("li", { title: name }, swatch, names[position]);
   };
   fill(`${id}-legend`, ...entries.map(item));
 }
 
-/** Draw the traces, or if there are none, the sentence `empty`. */
-function draw(id, traces, { xaxis, yaxis, empty = "", ...layout }) {
-  const visible = traces.length > 0;
-  const font = { family: getComputedStyle(document.body).fontFamily, size: 11, color: colour("muted") };
-  const message = { text: empty, xref: "paper", yref: "paper", x: 0.5, y: 0.5, showarrow: false };
+/** Draw the traces and their tooltips, or if there are no traces, the sentence `empty`. */
+function draw(id, traces, { xaxis, yaxis, tips, empty = "", ...layout }) {
+  const chart = byId(id);
+  chart.hidden = !traces.length;
+  fill(`${id}-empty`, chart.hidden ? empty : "");
+  if (chart.hidden) return;
+  const isNew = !chart.data;
   Plotly.react(
-    id,
-    traces.map((trace) => ({ hoverinfo: "text", ...trace })),
+    chart,
+    [...traces.map((trace) => ({ hoverinfo: "skip", ...trace })), ...(tips ? [tipTrace(tips)] : [])],
     {
-      width: byId(id).clientWidth,
+      width: chart.clientWidth,
       height: 230,
       margin: { l: 8, r: 8, t: 10, b: 8 },
       paper_bgcolor: "transparent",
       plot_bgcolor: "transparent",
-      font,
-      hoverlabel: { bgcolor: colour("card"), bordercolor: colour("line"), font: { ...font, color: colour("ink") } },
+      font: { family: getComputedStyle(document.body).fontFamily, size: 11, color: colour("muted") },
       showlegend: false,
       dragmode: false,
-      xaxis: axis({ ...xaxis, visible }),
-      yaxis: axis({ ...yaxis, visible }),
-      annotations: visible ? [] : [message],
+      hovermode: "x",
+      hoverdistance: -1,
+      xaxis: axis(xaxis),
+      yaxis: axis(yaxis),
       ...layout,
     },
     // Plotly's toolbar has a button that uploads the chart's data.
     { displayModeBar: false, showSendToCloud: false },
   );
-}
-
-/** The layout of a chart along the events, with one tooltip for all its lines. */
-function alongEvents(span, id) {
-  const spike = { spikecolor: colour("grey"), spikethickness: -1, spikedash: "solid" };
-  const unifiedhovertitle = { text: "Event %{x:,}" };
-  return { hovermode: "x unified", xaxis: { ...eventAxis(span, id), ...spike, unifiedhovertitle } };
+  if (isNew) followPointer(chart);
 }

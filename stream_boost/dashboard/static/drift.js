@@ -1,78 +1,98 @@
-// What changed, and when? The feature-by-time map, and one cell's before and after.
+// What changed, and when? The map of each feature's shift along the run.
+//
+// A line of the map is {kind, name, cells}. A place on it is {kind, name, row}; with no row, it
+// follows the latest events.
 
 const FEATURES_AT_FIRST = 12;
 const OUTPUTS = { prediction: "Predictions", label: "Labels" };
-const STATE_TONES = { drifted: "alarm", steady: "ok", warming_up: "caution" };
+const MAP_MOVES = { // key: [lines, steps]
+  ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1],
+  PageUp: [0, -10], PageDown: [0, 10], Home: [0, -Infinity], End: [0, Infinity],
+};
 
 const captionOf = (line) => OUTPUTS[line.kind] ?? line.name;
-const isLineOf = (cell) => (line) => line.kind === cell.kind && line.name === cell.name;
+const isLineOf = (place) => (line) => line.kind === place.kind && line.name === place.name;
+const isExpectedToMove = (cell) => ["restless", "calendar"].includes(cell?.detail.state);
 
-/** A place on the map is {kind, name, row}. With no row, it follows the latest events. */
-function cellOfAlarm({ kind, feature, row }) {
+function placeOfAlarm({ kind, feature, row }) {
   return { kind: feature == null ? kind : "feature", name: feature ?? "", row };
 }
 
-function showDrift(view, span, chosen, showAll) {
-  const alarmCells = view.alarms.filter(({ row }) => row >= span.start).map(cellOfAlarm)
-    .filter((cell) => span.drift.some(isLineOf(cell)));
-  const { kind, name } = span.drift[0];
-  const cell = chosen ?? alarmCells.find((cell) => cell.kind === "feature") ?? { kind, name };
-  const selected = span.drift.find(isLineOf(cell)) ?? { ...cell, cells: [] };
-  const step = cell.row == null
-    ? selected.cells.findLastIndex(Boolean)
-    : span.rows.findIndex((end) => end >= cell.row && cell.row >= span.start);
-  const lines = span.drift.filter((line, position) =>
-    showAll || position < FEATURES_AT_FIRST || line.kind in OUTPUTS || line === selected);
-
-  fill("drift-names", ...lines.map((line) => chooser(
-    { cell: { kind: line.kind, name: line.name } },
-    { title: captionOf(line), className: line.kind in OUTPUTS ? "output" : "", ariaPressed: line === selected },
-    captionOf(line),
-  )));
-  drawMap(span, lines, alarmCells, lines.indexOf(selected), step);
-  showDetail(selected, selected.cells[step]);
-
-  const nFeatures = span.drift.filter((line) => line.kind === "feature").length;
-  const hasRestless = lines.some((line) => line.cells.some(isRestless));
-  fill("drift-note", "Click a cell for its before and after. Dots are alarms; blanks had nothing to compare.",
-    hasRestless ? " Grey rows move all the time." : "",
-    view.features_omitted ? ` ${count(view.features_omitted)} calmer features are left out.` : "");
-  Object.assign(byId("all-features"), {
-    hidden: nFeatures <= FEATURES_AT_FIRST,
-    textContent: showAll ? "Show fewer" : `Show ${nFeatures} features`,
-  }).dataset.choices = JSON.stringify({ allFeatures: !showAll });
+/** The lines to draw, and the line, step and cell of a place, where the map has them. */
+function layOutMap(ruler, place, allFeatures) {
+  const { drift } = ruler.span;
+  const line = drift.find(isLineOf(place));
+  const step = place.row == null ? line?.cells.findLastIndex(Boolean) ?? -1 : ruler.stepOf(place.row);
+  const lines = drift.filter((each, position) => allFeatures || position < FEATURES_AT_FIRST || each.kind in OUTPUTS || each === line);
+  return { ruler, lines, line, step, cell: line?.cells[step] };
 }
 
-const isRestless = (cell) => cell?.detail.state === "restless";
+function placeOnMap({ ruler }, { kind, name }, step) {
+  return { kind, name, row: ruler.span.rows[step + 1] };
+}
 
-function drawMap(span, lines, alarmCells, selectedLine, selectedStep) {
-  const bounds = [span.start, ...span.rows];
-  // Labels that come after the last event make steps with no width.
-  const steps = [...span.rows.keys()].filter((step) => bounds[step + 1] > bounds[step]);
+/** Where a key leads from the selected cell. */
+function moveOnMap(map, key) {
+  const { ruler, lines, line, step } = map;
+  const [down, across] = MAP_MOVES[key];
+  const lastStep = ruler.steps.length - 1;
+  const nextLine = lines[clamp(lines.indexOf(line) + down, 0, lines.length - 1)];
+  return placeOnMap(map, nextLine, clamp((step < 0 ? lastStep : step) + across, 0, lastStep));
+}
+
+function showDrift(view, map, allFeatures) {
+  const { ruler, lines } = map;
+  const names = shortenApart(lines.map(captionOf), innerWidth > 900 ? 24 : 15);
+  fill("drift-names", ...lines.map((line, position) => chooser(
+    { detail: { kind: line.kind, name: line.name } },
+    { title: captionOf(line), className: line.kind in OUTPUTS ? "output" : "", ariaPressed: line === map.line },
+    names[position],
+  )));
+  drawMap(map, view.alarms);
+
+  const nFeatures = ruler.span.drift.filter(({ kind }) => kind === "feature").length;
+  const isBlank = lines.every(({ cells }) => cells.every((cell) => cell?.shift == null));
+  fill("drift-note", sentences(
+    isBlank
+      ? "Nothing to compare yet: the first events form the reference."
+      : "Click a cell, or use the arrow keys, for its before and after. Dots are alarms; blanks had nothing to compare.",
+    lines.some(({ cells }) => cells.some(isExpectedToMove)) && "Grey cells are of features that move all the time.",
+    view.features_omitted && `${count(view.features_omitted)} calmer features are left out.`,
+  ));
+  Object.assign(byId("all-features"), {
+    hidden: nFeatures <= FEATURES_AT_FIRST,
+    textContent: allFeatures ? "Show fewer" : `Show ${nFeatures} features`,
+  }).dataset.choices = JSON.stringify({ allFeatures: !allFeatures });
+}
+
+function drawMap(map, alarms) {
+  const { ruler, lines } = map;
+  const steps = ruler.steps.filter((step) => ruler.width(step, step + 1) > 0);
   const grid = (read) => lines.map((line) => steps.map((step) => read(line.cells[step], line, step)));
-  const layer = (restless, colorscale) => ({
+  const customdata = grid((cell, line, step) => ({
+    place: placeOnMap(map, line, step),
+    lines: [`${shorten(captionOf(line), 120)}: shift ${decimal(cell?.shift)}`, ...ruler.describe(step)],
+  }));
+  const layer = (expectedToMove, colorscale) => ({
     type: "heatmap",
-    x: [span.start, ...steps.map((step) => span.rows[step])],
-    z: grid((cell) => (cell && isRestless(cell) === restless ? cell.shift : null)),
-    customdata: grid((_, { kind, name }, step) => ({ kind, name, row: span.rows[step] })),
-    hovertext: grid((cell, line, step) =>
-      `${plain(captionOf(line))}: shift ${decimal(cell?.shift)}<br>${place(span.rows[step], span.times[step])}`),
-    colorscale, zmin: 0, zmax: 0.5, ygap: 2, showscale: false,
+    x: [ruler.edge(0), ...steps.map((step) => ruler.edge(step + 1))],
+    z: grid((cell) => (cell && isExpectedToMove(cell) === expectedToMove ? cell.shift : null)),
+    customdata, hoverinfo: "none", colorscale, zmin: 0, zmax: 0.5, ygap: 2, showscale: false,
   });
-  const marked = alarmCells.filter((cell) => lines.some(isLineOf(cell)));
+  const lineOfAlarm = (alarm) => lines.findIndex(isLineOf(placeOfAlarm(alarm)));
+  const marked = alarms.filter((alarm) => lineOfAlarm(alarm) >= 0 && ruler.stepOf(alarm.row) >= 0);
   const dots = {
-    x: marked.map(({ row }) => row),
-    y: marked.map((cell) => lines.findIndex(isLineOf(cell))),
+    x: marked.map((alarm) => ruler.locate(alarm)),
+    y: marked.map(lineOfAlarm),
     mode: "markers",
     marker: { size: 7, color: colour("ink"), line: { color: colour("card"), width: 1 } },
     cliponaxis: false,
-    hoverinfo: "skip",
   };
-  const outline = {
-    type: "rect", x0: bounds[selectedStep], x1: bounds[selectedStep + 1],
-    y0: selectedLine - 0.5, y1: selectedLine + 0.5, line: { color: colour("blue"), width: 2 },
-  };
-  const rowHeight = Math.max(20, Math.min(48, Math.floor(260 / lines.length)));
+  const outline = (position, step) => ({
+    type: "rect", x0: ruler.edge(step), x1: ruler.edge(step + 1),
+    y0: position - 0.5, y1: position + 0.5, line: { color: colour("blue"), width: 2 },
+  });
+  const rowHeight = clamp(Math.floor(260 / lines.length), 22, 48);
   const axisHeight = 38;
   const heat = [[0, colour("faint")], [0.1, colour("faint")], [0.4, colour("warm")], [1, colour("red")]];
   const layers = [layer(true, [[0, colour("faint")], [1, colour("grey")]]), layer(false, heat), dots];
@@ -80,67 +100,10 @@ function drawMap(span, lines, alarmCells, selectedLine, selectedStep) {
   draw("drift", steps.length ? layers : [], {
     height: rowHeight * lines.length + axisHeight,
     margin: { l: 0, r: 8, t: 0, b: axisHeight }, // exact, so the rows line up with their names
-    xaxis: { ...eventAxis(span, "drift"), automargin: false },
+    hovermode: "closest",
+    hoverdistance: 20,
+    xaxis: { ...ruler.axis(), automargin: false },
     yaxis: { range: [lines.length - 0.5, -0.5], showticklabels: false, showgrid: false, automargin: false },
-    shapes: selectedLine >= 0 && selectedStep >= 0 ? [outline] : [],
+    shapes: map.line && map.step >= 0 ? [outline(lines.indexOf(map.line), map.step)] : [],
   });
-}
-
-function showDetail(line, cell) {
-  const detail = cell?.detail ?? {};
-  const { names, before, after } = histograms(detail);
-  const sides = [["Before", "grey", before], ["After", "blue", after]].filter(([, , shares]) => shares);
-  const bars = sides.map(([caption, tone, shares]) => ({
-    type: "bar",
-    orientation: "h",
-    x: shares,
-    marker: { color: colour(tone) },
-    hovertext: shares.map((share, bin) => `${caption}, ${plain(names[bin] ?? "")}: ${percent(share)}`),
-  }));
-  legend("distribution", sides.map(([caption, tone]) => [caption, tone]));
-  draw("distribution", bars, {
-    bargap: 0.25,
-    xaxis: { tickformat: ".0%" },
-    yaxis: names.length > 16 ? { showticklabels: false } : namedAxis(names, 22, { autorange: "reversed" }),
-    empty: detail.kind === "empty" ? "This feature is always empty" : "Nothing to compare at this point",
-  });
-  fill("detail-name", shorten(captionOf(line), 120));
-  fill("detail-state", (detail.kind === "empty" ? "empty" : detail.state ?? "no data").replace("_", " "));
-  byId("detail-state").className = `badge ${STATE_TONES[detail.state] ?? ""}`;
-  const facts = [
-    ["At event", cell && count(cell.row)],
-    ["Distance", detail.distance != null && decimal(detail.distance)],
-    ["Missing", detail.missing != null && `${percent(detail.reference_missing)} before, ${percent(detail.missing)} after`],
-    ["New categories", detail.new_categories && count(detail.new_categories)],
-  ];
-  fill("detail-facts", ...facts.filter(([, value]) => value)
-    .flatMap(([term, value]) => [element("dt", {}, term), element("dd", {}, value)]));
-}
-
-/** Shares of all the events, so that values which go missing show as a bin of their own. */
-function histograms(detail) {
-  const { reference, current, reference_missing, missing } = detail;
-  const names = reference || current ? binNames(detail) : [];
-  if (detail.kind === "empty" || (!missing && !reference_missing)) return { names, before: reference, after: current };
-  const withMissing = (shares, absent) =>
-    absent == null ? null : [...names.map((_, bin) => (shares?.[bin] ?? 0) * (1 - absent)), absent];
-  return {
-    names: [...names, "(missing)"],
-    before: withMissing(reference, reference_missing),
-    after: withMissing(current, missing),
-  };
-}
-
-function binNames({ kind, edges, categories = [] }) {
-  if (kind === "classes") return categories;
-  if (!edges) return [...categories, "(other)"];
-  if (!edges.length) return ["any value"];
-  const texts = distinctTexts(edges);
-  return [`≤ ${texts[0]}`, ...texts.slice(1).map((text, i) => `${texts[i]} to ${text}`), `> ${texts.at(-1)}`];
-}
-
-/** The numbers with as few digits as keep them apart. */
-function distinctTexts(numbers, digits = 3) {
-  const texts = numbers.map((number) => String(Number(number?.toPrecision(digits))));
-  return digits < 17 && new Set(texts).size < texts.length ? distinctTexts(numbers, digits + 1) : texts;
 }

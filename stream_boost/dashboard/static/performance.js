@@ -1,146 +1,146 @@
-// Is the model still right? Key figures, scores with alarms marked, calibration and confusion.
+// Is the model still right? Its catches or scores along the run, with the alarms marked.
 
-const SCORES = {
+const SCORES = { // name: [caption, format]
+  recall: ["Share caught", percent],
+  precision: ["Precision", percent],
+  average_precision: ["Avg. precision", decimal],
+  auc: ["AUC", decimal],
   accuracy: ["Accuracy", percent],
   balanced_accuracy: ["Balanced", percent],
   log_loss: ["Log loss", decimal],
-  auc: ["AUC", decimal],
-  average_precision: ["Avg. precision", decimal],
   calibration_error: ["Calibration error", decimal],
 };
-const BESIDE_ACCURACY = [
-  ["estimated_accuracy", "Estimate from confidence", "teal", "dotted"],
-  ["frozen_accuracy", "Frozen reference", "violet"],
-  ["no_change_accuracy", "No-change baseline", "grey"],
-  ["majority_accuracy", "Majority baseline", "grey", "dotted"],
-];
+const BESIDE = { // a score's other lines: [name, caption, colour name, border style]
+  accuracy: [
+    ["estimated_accuracy", "Estimate from confidence", "teal", "dotted"],
+    ["frozen_accuracy", "Frozen reference", "violet"],
+    ["no_change_accuracy", "No-change baseline", "grey"],
+    ["majority_accuracy", "Majority baseline", "grey", "dotted"],
+  ],
+  average_precision: [["positive_share", "Chance", "grey", "dotted"]],
+};
+const CATCHES = [["caught", "Caught", "blue"], ["missed", "Missed", "amber"], ["false_alerts", "False alerts", "grey"]];
+const SECONDS_A_DAY = 86400;
 
-function showTiles({ now, totals, row, time, waiting, alarms }) {
-  const note = (text) => element("span", { className: "note" }, text);
-  const tile = (caption, figure, remark) =>
-    element("div", { className: "tile" }, note(caption), element("strong", {}, figure), note(remark));
-  const accuracy = (caption, scores) =>
-    tile(caption, percent(scores.accuracy),
-      `no-change\u00a0${percent(scores.no_change_accuracy)}, majority\u00a0${percent(scores.majority_accuracy)}`);
-  const measured = now.labels ? `measured ${percent(now.accuracy)} up to event ${count(now.row)}` : "no recent labels";
-  const active = alarms.filter((alarm) => alarm.active).length;
-  fill(
-    "tiles",
-    now.labels && now.row === row
-      ? accuracy(`Accuracy, last ${count(now.labels)}`, now)
-      : tile("Estimated accuracy", percent(now.estimated_accuracy), `from confidence; ${measured}`),
-    accuracy("Accuracy, whole run", totals),
-    tile("Events", count(row), waiting > 0 ? `${count(waiting)} without a label` : moment(time) || "all labelled"),
-    tile("Active alarms", count(active), `${count(totals.alarms)} raised in the whole run`),
-  );
-}
+const hasScore = ({ scores }, name) => scores[name]?.some((value) => value != null);
 
-function showPerformance(view, span, chosen) {
-  const has = (score) => span.scores[score].some((value) => value != null);
-  const offered = Object.keys(SCORES).filter((score) => score === "accuracy" || has(score));
-  const score = offered.includes(chosen) ? chosen : "accuracy";
-  const format = SCORES[score][1];
-  tabs("scores", "score", offered.map((name) => [name, SCORES[name][0]]), score);
+function showPerformance(view, ruler, chosen) {
+  const { span } = ruler;
+  const leads = view.positive?.leads;
+  const names = Object.keys(SCORES).filter((name) => name !== "accuracy" && hasScore(span, name));
+  const offered = leads ? ["catches", ...names, "accuracy"] : ["accuracy", ...names];
+  const score = offered.includes(chosen) ? chosen : offered[0];
+  tabs("scores", "score", offered.map((name) => [name, SCORES[name]?.[0] ?? "Catches"]), score);
 
-  const lines = [[score, "Model", "blue"], ...(score === "accuracy" ? BESIDE_ACCURACY : [])]
-    .filter(([name]) => has(name));
-  const traces = lines.map(([name, caption, tone, style]) =>
-    lineTrace(span, span.scores[name], caption, tone, format,
-      { width: name === score ? 2.4 : 1, dash: style ? "dot" : "solid" }));
-  const alarms = view.alarms.filter((alarm) => alarm.row >= span.start);
-  legend("performance", [...lines.map((line) => line.slice(1)), ...(alarms.length ? [["Alarm", "red"]] : [])]);
-  draw("performance", [...traces.reverse(), ...(traces.length ? alarmTraces(alarms) : [])], {
-    ...alongEvents(span, "performance"),
-    height: 250,
+  const { traces, entries, ...layout } = score === "catches" ? catchPanels(view, ruler) : scorePanel(view, ruler, score);
+  const alarms = view.alarms.filter(({ row }) => ruler.stepOf(row) >= 0);
+  legend("performance", traces.length ? [...entries, ...(alarms.length ? [["Alarm", "red"]] : [])] : []);
+  draw("performance", traces, {
     // Where there is room, the events line up with those of the drift map below.
-    margin: { l: innerWidth > 900 ? byId("drift-names").clientWidth : 8, r: 8, t: 10, b: 8 },
+    margin: { l: innerWidth > 900 ? Math.max(byId("drift-names").clientWidth, 48) : 8, r: 8, t: 22, b: 8 },
+    xaxis: ruler.axis(),
+    ...layout,
+    shapes: [...waitingShade(ruler), ...alarms.map((alarm) => alarmMark(ruler.locate(alarm), alarms.length > 40 ? 0.15 : 0.7))],
+    empty: "No predictions yet.",
+  });
+  fill("performance-note", sentences(
+    "Each label is drawn at the event that it judges.",
+    waitingShade(ruler).length && "The shaded events have no labels yet.",
+    leads && !["accuracy", "log_loss"].includes(score) && `Scores are pooled over the latest cases of ${className(view)} at each point.`,
+  ));
+}
+
+/** The lines of one score that have any value: the model's, the incumbent's, and the baselines. */
+function linesOf(view, span, score) {
+  const incumbent = (view.totals.compare ?? view.recent.compare)?.column ?? "Incumbent";
+  const rivals = [[score, "Model", "blue"], [`incumbent_${score}`, incumbent, "pink"]];
+  const line = (width) => ([name, caption, tone, border]) =>
+    ({ name, values: span.scores[name], caption, tone, border, style: { width, dash: border ? "dot" : "solid" } });
+  return [...rivals.map(line(2.2)), ...(BESIDE[score] ?? []).map(line(1))].filter(({ name }) => hasScore(span, name));
+}
+
+const legendEntry = ({ caption, tone, border }) => [caption, tone, border];
+
+function scorePanel(view, ruler, score) {
+  const format = SCORES[score][1];
+  const lines = linesOf(view, ruler.span, score);
+  const tip = (step) => ruler.tip(
+    lines.map(({ values }) => values[step]).find((value) => value != null) ?? null,
+    [...lines.map(({ caption, values }) => `${shorten(caption, 60)}: ${format(values[step])}`), ...alarmsIn(view, ruler, step, step + 1)],
+    step,
+  );
+  return {
+    traces: lines.map(({ values, tone, style }) => ruler.line(values, tone, style)).reverse(),
+    entries: lines.map(legendEntry),
+    tips: ruler.steps.map(tip).filter(({ y }) => y != null),
+    height: 270,
     yaxis: { tickformat: format === percent ? ".1~%" : "" },
-    yaxis2: { overlaying: "y", range: [0, 1], visible: false, fixedrange: true },
-    empty: "No predictions yet",
+  };
+}
+
+/** Three panels on one axis: what was caught, how well the model ranks, and how many alerts it raises. */
+function catchPanels(view, ruler) {
+  const { bars, times, rows } = ruler.span;
+  const hasDays = times && times.at(-1) > times[0];
+  const rateCaption = hasDays ? "Alerts a day" : "Alerts in 1,000 events";
+  const rateOf = ({ alerts, start, end }) =>
+    alerts == null ? null : ratio(alerts, hasDays ? (times[end] - times[start]) / SECONDS_A_DAY : (rows[end] - rows[start]) / 1000);
+  const barTrace = (read, tone, settings) => ({
+    type: "bar",
+    x: bars.map(({ start, end }) => ruler.middle(start, end)),
+    width: bars.map(({ start, end }) => 0.85 * ruler.width(start, end)),
+    y: bars.map(read),
+    marker: { color: colour(tone), line: { width: 0 } },
+    ...settings,
   });
-  const merged = span.snapshots_per_step;
-  fill("performance-note", "Each label is judged against the prediction made at the time.",
-    merged > 1 ? ` A point is the mean of ${count(merged)} snapshots.` : "");
+  const ranking = linesOf(view, ruler.span, "average_precision");
+  const tip = (bar) => ruler.tip(0, [
+    ...(bar.caught == null ? ["No labels yet"] : CATCHES.map(([name, caption]) => `${caption}: ${count(bar[name])}`)),
+    ...ranking.map(({ caption, values }) => `Avg. precision, ${shorten(caption, 60)}: ${decimal(values[bar.end - 1])}`),
+    `${rateCaption}: ${rough(rateOf(bar))}`,
+    ...alarmsIn(view, ruler, bar.start, bar.end),
+  ], bar.start, bar.end);
+  const title = (text, y) => ({ text, x: 0, y, xref: "paper", yref: "paper", xanchor: "left", yanchor: "bottom", showarrow: false });
+  return {
+    traces: [
+      // False alerts hang below the line, so that the height above it is the number of positives.
+      ...CATCHES.map(([name, , tone]) => barTrace((bar) => bar[name] && bar[name] * (name === "false_alerts" ? -1 : 1), tone)),
+      ...ranking.map(({ values, tone, style }) => ({ ...ruler.line(values, tone, style), yaxis: "y2" })).reverse(),
+      barTrace(rateOf, "teal", { yaxis: "y3" }),
+    ],
+    entries: [...CATCHES.map((entry) => entry.slice(1)), ...ranking.slice(1).map(legendEntry)],
+    tips: bars.map(tip),
+    height: 420,
+    barmode: "relative",
+    xaxis: { ...ruler.axis(), anchor: "y3" },
+    yaxis: { domain: [0.56, 1], ...unsignedTicks(bars) },
+    yaxis2: axis({ domain: [0.24, 0.48], range: [0, 1.02], dtick: 0.5 }),
+    yaxis3: axis({ domain: [0, 0.16], rangemode: "tozero", nticks: 3 }),
+    annotations: [title(`Cases of ${plain(className(view))}, and false alerts`, 1), title("Average precision", 0.48), title(rateCaption, 0.16)],
+  };
 }
 
-function alarmTraces(alarms) {
-  const stems = {
-    x: alarms.flatMap(({ row }) => [row, row, null]),
-    y: alarms.flatMap(() => [0, 1, null]),
-    mode: "lines",
-    line: { color: colour("red"), width: 1 },
-    opacity: alarms.length > 40 ? 0.1 : 0.4,
-    hoverinfo: "skip",
-  };
-  const heads = {
-    x: alarms.map(({ row }) => row),
-    y: alarms.map(() => 1),
-    mode: "markers",
-    marker: { symbol: "triangle-down", size: 10, color: colour("red") },
-    cliponaxis: false,
-    hovertext: alarms.map(({ message }) => plain(message, 70)),
-  };
-  return [stems, heads].map((trace) => ({ ...trace, yaxis: "y2" }));
+/** Ticks for counts that run both up and down from 0. */
+function unsignedTicks(bars) {
+  const up = Math.max(1, ...bars.map(positivesOf));
+  const down = Math.max(0, ...bars.map((bar) => bar.false_alerts));
+  const gap = Number(Math.max(1, (up + down) / 4).toPrecision(1));
+  const tickvals = [-4, -3, -2, -1, 0, 1, 2, 3, 4].map((multiple) => multiple * gap);
+  return { range: [-1.05 * down, 1.05 * up], tickvals, ticktext: tickvals.map((value) => compact(Math.abs(value))) };
 }
 
-function showAlarms({ alarms, totals }) {
-  const item = (alarm) => {
-    const lasted = alarm.last_active - alarm.row;
-    // A shift in the data is over when it settles at its new level, not only when it goes back.
-    const ending = alarm.kind === "concept" ? "over" : "settled";
-    const state = alarm.active ? "active" : lasted ? `${ending} after about ${count(lasted)} events` : ending;
-    const heading = element("span", { className: "heading" },
-      element("b", {}, alarm.kind),
-      element("span", { className: `badge ${alarm.active ? "alarm" : ""}` }, state));
-    const when = element("div", { className: "note" }, place(alarm.row, alarm.time));
-    const choices = alarm.kind === "concept" ? { score: "accuracy" } : { cell: cellOfAlarm(alarm) };
-    return element("li", {}, chooser(choices, {}, heading, alarm.message, when));
-  };
-  const activeFirst = alarms.toSorted((a, b) => b.active - a.active);
-  const none = element("li", { className: "note" }, "None so far.");
-  fill("alarms", ...(alarms.length ? activeFirst.map(item) : [none]));
-  fill("alarm-count", alarms.length < totals.alarms ? `the latest ${count(alarms.length)} of ${count(totals.alarms)}` : "");
+function alarmsIn({ alarms }, { span }, start, end) {
+  const within = alarms.filter(({ row }) => row > span.rows[start] && row <= span.rows[end]);
+  return within.slice(0, 2).map(({ message }) => `Alarm: ${shorten(message, 160)}`);
 }
 
-function showCalibration({ calibration, labels }) {
-  const points = {
-    x: calibration.map(([confidence]) => confidence),
-    y: calibration.map(([, accuracy]) => accuracy),
-    mode: "lines+markers",
-    line: { color: colour("blue"), width: 2 },
-    marker: { size: calibration.map(([, , seen]) => 5 + 14 * Math.sqrt(seen / labels)), opacity: 1 },
-    cliponaxis: false,
-    hovertext: calibration.map(([confidence, accuracy, seen]) =>
-      `${count(seen)} predictions, ${percent(confidence)} sure, ${percent(accuracy)} right`),
-  };
-  const low = Math.floor(Math.min(0.5, ...points.x) * 10) / 10;
-  const ideal = { x: [low, 1], y: [low, 1], mode: "lines", line: { color: colour("grey"), dash: "dot", width: 1 }, hoverinfo: "skip" };
-  draw("calibration", calibration.length ? [ideal, points] : [], {
-    xaxis: { title: "Confidence", tickformat: ".0%" },
-    yaxis: { title: "Share right", tickformat: ".0%" },
-    empty: "No recent labels",
-  });
-  fill("calibration-note", labels ? `last ${count(labels)} labels; the dotted line is ideal` : "");
+function waitingShade(ruler) {
+  const firstWaiting = ruler.span.labels.findLastIndex(Boolean) + 1;
+  if (firstWaiting === ruler.steps.length) return [];
+  const extent = { x0: ruler.edge(firstWaiting), x1: ruler.edge(ruler.steps.length), yref: "paper", y0: 0, y1: 1 };
+  return [{ type: "rect", ...extent, fillcolor: colour("faint"), line: { width: 0 }, layer: "below" }];
 }
 
-function showConfusion({ classes, confusion, labels }) {
-  const sum = (row) => row.reduce((a, b) => a + b, 0) || 1;
-  const matrix = {
-    type: "heatmap",
-    z: confusion.map((row) => row.map((cell) => cell / sum(row))),
-    text: confusion.map((row) => row.map(count)),
-    texttemplate: classes.length <= 10 ? "%{text}" : "",
-    textfont: { size: classes.length <= 4 ? 14 : 10, color: colour("ink") },
-    hovertext: confusion.map((row, i) => row.map((cell, j) =>
-      `${plain(classes[i])} predicted as ${plain(classes[j])}: ${count(cell)}`)),
-    colorscale: [[0, colour("faint")], [1, colour("wash")]],
-    zmin: 0, zmax: 1, xgap: 2, ygap: 2, showscale: false,
-  };
-  draw("confusion", classes.length ? [matrix] : [], {
-    height: Math.max(230, 60 + 16 * classes.length),
-    xaxis: namedAxis(classes, 12, { title: "Predicted" }),
-    yaxis: namedAxis(classes, 12, { title: "Actual", autorange: "reversed" }),
-    empty: labels ? "Not kept for this many classes" : "No recent labels",
-  });
-  fill("confusion-note", classes.length ? `last ${count(labels)} labels` : "");
+function alarmMark(x, opacity) {
+  return { type: "line", x0: x, x1: x, yref: "paper", y0: 0, y1: 1, line: { color: colour("red"), width: 1 }, opacity };
 }

@@ -10,23 +10,45 @@ function element(tag, properties, ...children) {
   return made;
 }
 
-/** Replace an element's children if they differ, so a live update keeps focus and selection. */
+const note = (...children) => element("span", { className: "note" }, ...children);
+const tableRow = (tag, cells) => element("tr", {}, ...cells.map((cell) => element(tag, {}, cell)));
+const sentences = (...parts) => parts.filter(Boolean).join(" ");
+
+/** Replace an element's children if they differ. A button that had the focus keeps it. */
 function fill(id, ...children) {
   const target = byId(id);
   const wanted = target.cloneNode();
   wanted.append(...children);
-  if (!wanted.isEqualNode(target)) target.replaceChildren(...wanted.childNodes);
+  if (wanted.isEqualNode(target)) return;
+  const focused = target.contains(document.activeElement) && document.activeElement.dataset.choices;
+  target.replaceChildren(...wanted.childNodes);
+  const buttons = [...target.querySelectorAll("[data-choices]")];
+  buttons.find((button) => button.dataset.choices === focused)?.focus({ preventScroll: true });
 }
 
+/** Cut out the middle: names tend to differ at one end or the other. */
 function shorten(text, length) {
   const letters = [...text];
-  return letters.length > length ? `${letters.slice(0, length - 1).join("")}…` : text;
+  if (letters.length <= length) return text;
+  const tail = Math.floor((length - 1) / 2);
+  return [...letters.slice(0, length - 1 - tail), "…", ...letters.slice(-tail)].join("");
+}
+
+/** Shorten names. Those that would then look alike show the part in which they differ. */
+function shortenApart(names, length) {
+  const short = names.map((name) => shorten(name, length));
+  return names.map((name, position) => {
+    const lookalikes = names.filter((other, at) => other !== name && short[at] === short[position]);
+    if (!lookalikes.length) return short[position];
+    const letters = [...name];
+    const differsAt = (other) => [...other, ""].findIndex((letter, at) => letter !== letters[at]);
+    const start = Math.max(0, Math.max(...lookalikes.map(differsAt)) - Math.floor(length / 2));
+    return `…${letters.slice(start, start + length - 2).join("")}…`;
+  });
 }
 
 /** Plotly reads tags and entities in its labels, links among them. */
-function plain(text, length = 60) {
-  return shorten(text, length).replace(/[&<>]/g, (sign) => `&#${sign.charCodeAt(0)};`);
-}
+const plain = (text) => text.replace(/[&<>]/g, (sign) => `&#${sign.charCodeAt(0)};`);
 
 const formatter = (options) => {
   const { format } = new Intl.NumberFormat("en", options);
@@ -34,20 +56,24 @@ const formatter = (options) => {
 };
 const count = formatter({ maximumFractionDigits: 0 });
 const compact = formatter({ notation: "compact", maximumSignificantDigits: 5 });
+const rough = formatter({ maximumSignificantDigits: 3 });
 const percent = formatter({ style: "percent", minimumFractionDigits: 1 });
 const decimal = formatter({ minimumFractionDigits: 3 });
+const ratio = (part, whole) => (whole ? part / whole : null);
 
 /** Smaller event times are counters or offsets rather than dates. */
 const isDate = (seconds) => seconds > 1e8 && seconds < 1e11;
 
+/** "2025-03-12 09:30:00.000", which Plotly reads without shifting it to the reader's zone. */
+const utc = (seconds) => new Date(seconds * 1000).toISOString().slice(0, 23).replace("T", " ");
+
 function moment(seconds) {
   if (seconds == null) return "";
-  if (!isDate(seconds)) return `t = ${compact(seconds)}`;
-  return `${new Date(seconds * 1000).toISOString().slice(0, 19).replace("T", " ")} UTC`;
+  return isDate(seconds) ? `${utc(seconds).slice(0, 19)} UTC` : `t = ${compact(seconds)}`;
 }
 
-function place(row, seconds) {
-  return [`event ${count(row)}`, moment(seconds)].filter(Boolean).join(" · ");
+function place({ row, time }) {
+  return [`event ${count(row)}`, moment(time)].filter(Boolean).join(" · ");
 }
 
 function ago(seconds) {
