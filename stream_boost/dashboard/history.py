@@ -53,6 +53,7 @@ class KeyHistory:
         self.timeline = Timeline()
         self.episodes: dict[tuple[int, str, str], Episode] = {}
         self.restarted_at: int | None = None
+        self.has_version_1 = False
         self.origin: Origin | None = None  # of the latest snapshot, as are the next four
         self.index = -1
         self.run_id: str | None = None
@@ -91,6 +92,7 @@ class KeyHistory:
         if index in self._digests or self._is_from_a_later_run(snapshot):
             self._rewind_to(snapshot)
         self._digests[index] = digest
+        self.has_version_1 |= snapshot.version == 1
         if index > self.index:
             self.index, self._latest_line, self.origin = index, line, origin
             self.run_id, self._seen_at = snapshot.run.id, snapshot.run.seen_at

@@ -35,6 +35,7 @@ def view(history: KeyHistory) -> View:
         "estimated_accuracy": with_events.estimated_accuracy,
         "features_omitted": with_events.features_omitted,
         "restarted_at": history.restarted_at,
+        "has_version_1": history.has_version_1,
         "notices": latest.run.notices,
         "alarms": _alarms(history),
         "windows": next((s.booster.windows for s in recent if s.booster), []),

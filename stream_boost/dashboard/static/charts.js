@@ -97,7 +97,7 @@ class Ruler {
 
 /** `entries` are [name, colour name, border style]. */
 function legend(id, entries) {
-  const names = shortenApart(entries.map(([name]) => name), 30);
+  const names = shortenApart(entries.map(([name]) => name), 44);
   const item = ([name, tone, style = "solid"], position) => {
     const swatch = element("i", { style: `color: var(--${tone}); border-top-style: ${style}` });
     return element("li", { title: name }, swatch, names[position]);

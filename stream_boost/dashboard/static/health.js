@@ -11,8 +11,8 @@ function reasonsOf({ health, loading, offline }, isReport) {
     return [reason("caution", "Offline", sentences("The server does not answer.", lastKnown))];
   }
   if (loading) return [reason("unknown", "Loading", "Reading earlier snapshots.")];
-  const none = isReport ? "The run produced none." : "Waiting for the first one.";
-  return health?.reasons ?? [reason("unknown", "No snapshots", none)];
+  if (!health) return [reason("unknown", "No snapshots", isReport ? "The run produced none." : "Waiting for the first one.")];
+  return health.level === "ok" ? [health] : health.reasons;
 }
 
 function showHealth(state, isReport) {

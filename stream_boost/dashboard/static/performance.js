@@ -44,9 +44,11 @@ function showPerformance(view, ruler, chosen) {
     empty: "No predictions yet.",
   });
   fill("performance-note", sentences(
-    "Each label is drawn at the event that it judges.",
+    view.has_version_1
+      ? "Snapshots of version 1 place a label where it came, and do not count alerts."
+      : "Each label is drawn at the event that it judges.",
     waitingShade(ruler).length && "The shaded events have no labels yet.",
-    leads && !["accuracy", "log_loss"].includes(score) && `Scores are pooled over the latest cases of ${className(view)} at each point.`,
+    leads && !view.has_version_1 && !["accuracy", "log_loss"].includes(score) && `Scores are pooled over the latest cases of ${className(view)} at each point.`,
   ));
 }
 

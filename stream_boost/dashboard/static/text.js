@@ -57,9 +57,15 @@ const formatter = (options) => {
 const count = formatter({ maximumFractionDigits: 0 });
 const compact = formatter({ notation: "compact", maximumSignificantDigits: 5 });
 const rough = formatter({ maximumSignificantDigits: 3 });
-const percent = formatter({ style: "percent", minimumFractionDigits: 1 });
+const tenthsOfPercent = formatter({ style: "percent", minimumFractionDigits: 1 });
 const decimal = formatter({ minimumFractionDigits: 3 });
 const ratio = (part, whole) => (whole ? part / whole : null);
+
+/** Never rounds a few cases to none, or to all. */
+function percent(share) {
+  if (share > 0 && share < 0.0005) return "<0.1%";
+  return share >= 0.9995 && share < 1 ? ">99.9%" : tenthsOfPercent(share);
+}
 
 /** Smaller event times are counters or offsets rather than dates. */
 const isDate = (seconds) => seconds > 1e8 && seconds < 1e11;

@@ -45,7 +45,7 @@ function catchTiles(view) {
     tile("Average precision", decimal(recent.average_precision),
       chance > 0 && `by chance: ${decimal(chance)}`, inAll("average_precision", decimal)),
     tile("Alerts a day", rough(recent.alerts_per_day),
-      view.time == null ? "events have no times" : "labelled or not", inAll("alerts_per_day", rough)),
+      recent.alerts_per_day != null ? "labelled or not" : view.time == null && "events have no times", inAll("alerts_per_day", rough)),
   ];
 }
 
