@@ -67,7 +67,6 @@ def _bars(steps: list[Step], outcomes: list[Outcomes], positive: str) -> list[Se
         end = min(start + size, len(steps))
         known = [*filter(None, catches[start:end])]
         caught, missed, false_alerts = map(sum, zip(*known, strict=True)) if known else [None] * 3
-        alerts = [step.alerts[positive] for step in steps[start:end] if positive in step.alerts]
         bars.append(
             {
                 "start": start,
@@ -75,10 +74,17 @@ def _bars(steps: list[Step], outcomes: list[Outcomes], positive: str) -> list[Se
                 "caught": caught,
                 "missed": missed,
                 "false_alerts": false_alerts,
-                "alerts": sum(alerts) if len(alerts) == end - start else None,
+                "alerts": _alerts(steps[start:end], positive),
             }
         )
     return bars
+
+
+def _alerts(steps: list[Step], positive: str) -> float | None:
+    """None unless they were counted on all the events, since a part would look like a lull."""
+    counts = [step.alerts.get(positive, (0, 0)) for step in steps]
+    alerts, counted = map(sum, zip(*counts, strict=True))
+    return alerts if counted == sum(step.events for step in steps) else None
 
 
 def _drift_map(steps: list[Step]) -> list[Series]:

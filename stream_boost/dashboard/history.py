@@ -69,7 +69,9 @@ class KeyHistory:
         if latest.version == 1:
             earlier = takewhile(lambda snapshot: snapshot.version == 1, self.newest_first())
             latest.recent, latest.pace = look_back(earlier)
-            latest.active = [self.episodes.get(a.identity, Episode(a, 0)).alarm for a in latest.active]
+            latest.active = [
+                self.episodes.get(a.identity, Episode(a, 0)).alarm for a in latest.active
+            ]
             if last := max(self.episodes.values(), key=lambda e: e.last_active, default=None):
                 ended_row = None if latest.active else last.last_active
                 latest.last_alarm = replace(last.alarm, ended_row=ended_row)
@@ -124,7 +126,9 @@ class KeyHistory:
     def _is_from_a_later_run(self, snapshot: Snapshot) -> bool:
         """An earlier index at a later hour, though the snapshot that it replaces is not at hand."""
         before, now = self._seen_at, snapshot.run.seen_at
-        return snapshot.index < self.index and before is not None and now is not None and now > before
+        return (
+            snapshot.index < self.index and before is not None and now is not None and now > before
+        )
 
     def _rewind_to(self, snapshot: Snapshot) -> None:
         """Forget the run that `snapshot` replaces: its monitor resumed from an earlier point."""

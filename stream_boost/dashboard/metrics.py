@@ -46,7 +46,9 @@ _KEY_METRICS = {
     **{score: (f"The {score.replace('_', ' ')} on the latest labels.", ()) for score in SCORES},
     "estimated_accuracy": ("The mean confidence of the latest predictions.", ()),
     "frozen_accuracy": ("The accuracy of the frozen reference model.", ()),
-    **{f"recent_{n}": (f"{text}, in the latest labels.", ("class",)) for n, text in CATCHES.items()},
+    **{
+        f"recent_{n}": (f"{text}, in the latest labels.", ("class",)) for n, text in CATCHES.items()
+    },
     **{f"{n}_total": (f"{text}, in the whole run.", ("class",)) for n, text in CATCHES.items()},
     "daily_alerts": ("Alerts a day, lately.", ("class",)),
     "recall": ("Share of a class that was predicted as it, in the latest labels.", ("class",)),

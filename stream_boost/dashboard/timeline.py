@@ -2,7 +2,6 @@
 
 import heapq
 from bisect import bisect_left
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -54,7 +53,7 @@ class Step:
     index: int = -1
     events: int = 0
     means: Means = field(default_factory=Means)
-    alerts: Counter[str] = field(default_factory=Counter)  # by positive class
+    alerts: Means = field(default_factory=Means)  # by positive class: alerts, of so many events
     outcomes: dict[Target, Outcomes] = field(default_factory=dict)
     cells: dict[Source, Cell] = field(default_factory=dict)
     booster_index: int = -1
@@ -65,8 +64,8 @@ class Step:
         self._extend(snapshot.row - snapshot.events, snapshot)
         answered = max(0, snapshot.events - snapshot.unanswered_events)
         self.means.add_mean("estimated_accuracy", snapshot.estimated_accuracy, answered)
-        if snapshot.positive and snapshot.positive.alerts is not None:
-            self.alerts[snapshot.positive.name] += snapshot.positive.alerts
+        if snapshot.positive:
+            self.alerts.add(snapshot.positive.name, snapshot.positive.alerts, snapshot.events)
         for source, distribution in _distributions(snapshot):
             severity = _severity(distribution, snapshot.row)
             if source not in self.cells or severity > self.cells[source].severity:
@@ -83,7 +82,7 @@ class Step:
     def absorb(self, later: "Step") -> None:
         self._extend(later.start, later)
         self.means.absorb(later.means)
-        self.alerts.update(later.alerts)
+        self.alerts.absorb(later.alerts)
         for target, outcomes in later.outcomes.items():
             self.file(target, outcomes)
         for source, cell in later.cells.items():

@@ -4,6 +4,7 @@ import json
 
 import msgspec
 
+from stream_boost.dashboard.health import health_of_keys
 from stream_boost.dashboard.history import History
 from stream_boost.dashboard.view import view
 
@@ -28,12 +29,26 @@ def alarm(row, kind="feature", feature="price", message="The median of price ros
     return {"row": row, "time": None, "kind": kind, "feature": feature, "message": message}
 
 
+def judged(from_row, to_row, *, accuracy=0.9, labels=PERIOD, **changes):
+    sums = {"right": accuracy * labels, "unchanged": labels / 2, "loss": 0.3 * labels}
+    support = {"no": labels // 2, "yes": labels - labels // 2}
+    span = {"from_row": from_row, "to_row": to_row}
+    return {**span, "labels": labels, **sums, "support": support} | changes
+
+
 def snapshot(index, *, accuracy=0.9, labels=PERIOD, active=(), **changes):
     mix = {"state": "steady", "distance": 0.0, "reference": [0.5, 0.5], "current": [0.5, 0.5]}
-    scores = {"accuracy": accuracy, "no_change_accuracy": 0.5, "majority_accuracy": 0.6}
+    scores = {
+        "accuracy": accuracy,
+        "no_change_accuracy": 0.5,
+        "majority_accuracy": 0.53,
+        "log_loss": 0.3,
+        "calibration": [[0.92, 0.9, labels]],
+        "confusion": [[40, 7], [3, 50]],
+    }
     row = (index + 1) * PERIOD
     return {
-        "version": 1,
+        "version": 2,
         "key": None,
         "index": index,
         "row": row,
@@ -42,24 +57,27 @@ def snapshot(index, *, accuracy=0.9, labels=PERIOD, active=(), **changes):
         "waiting": 0,
         "status": "alarm" if active else "ok",
         "classes": ["no", "yes"],
-        "performance": {
-            "labels": labels,
-            "log_loss": 0.3,
-            "calibration": [[0.92, 0.9, labels]],
-            "confusion": [[40, 7], [3, 50]],
-            **scores,
-        },
+        "performance": {"labels": labels, **scores},
+        "recent": {"labels": 2000, **scores},
+        "totals": {"labels": row, "alarms": len(active), **scores},
+        "judged": [judged(row - PERIOD + 1, row, accuracy=accuracy, labels=labels)],
         "estimated_accuracy": 0.92,
         "frozen_accuracy": 0.85,
-        "totals": {"labels": row, "alarms": len(active), **scores},
         "features": {"price": feature(), "size": feature(0.01)},
         "features_omitted": 0,
         "predictions": mix,
         "labels": mix,
         "booster": None,
         "alarms": [raised for raised in active if raised["row"] > row - PERIOD],
-        "active": [{name: a[name] for name in ("kind", "feature", "row")} for a in active],
+        "active": list(active),
     } | changes
+
+
+def version_1(index, **changes):
+    old = snapshot(index, version=1, **changes)
+    del old["recent"], old["judged"]
+    old["active"] = [{name: a[name] for name in ("kind", "feature", "row")} for a in old["active"]]
+    return old
 
 
 def lines(snapshots):
@@ -80,7 +98,8 @@ def history_of(snapshots):
 
 def shown(history, key="default"):
     """The data that the page gets."""
-    return json.loads(msgspec.json.encode(view(history.keys[key])))
+    [health] = [health for each, health in health_of_keys(history) if each.name == key]
+    return json.loads(msgspec.json.encode(view(history.keys[key]) | {"health": health}))
 
 
 def catch_up(follower):

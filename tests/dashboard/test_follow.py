@@ -2,11 +2,11 @@ import pytest
 
 from stream_boost.dashboard.follow import Follower
 from stream_boost.dashboard.snapshots import MAX_LINE_BYTES
-from tests.dashboard.samples import append, catch_up, lines, shown, snapshot
+from tests.dashboard.samples import alarm, append, catch_up, lines, shown, snapshot
 
 
 def rows(follower):
-    return shown(catch_up(follower).history)["spans"]["whole"]["rows"]
+    return shown(catch_up(follower).history)["spans"]["whole"]["rows"][1:]
 
 
 @pytest.fixture
@@ -65,5 +65,30 @@ def test_shards_are_merged_and_drafts_left_alone(tmp_path, pattern):
     follower = Follower(tmp_path / pattern)
     assert rows(follower) == [100, 300]
     (tmp_path / "part-00001-of-00002").write_text(lines([snapshot(1), snapshot(2)]))
-    (tmp_path / "part-00000-of-00002").unlink()
     assert rows(follower) == [100, 200, 300]
+    (tmp_path / "part-00002-of-00003").write_text(lines([snapshot(3)]))
+    catch_up(follower)
+    (tmp_path / "part-00000-of-00002").unlink()  # clearing out old shards costs no history
+    assert rows(follower) == [100, 200, 300, 400]
+
+
+@pytest.mark.parametrize("new_name", ["old", "new"])
+@pytest.mark.parametrize("is_seen_between", [False, True])
+def test_a_rerun_with_fewer_keys_leaves_only_its_own(tmp_path, new_name, is_seen_between):
+    kept = lines([snapshot(0, key="north")])
+    (tmp_path / "old").write_text(kept + lines([snapshot(0, key="south", active=[alarm(5)])]))
+    follower = catch_up(Follower(tmp_path))
+    (tmp_path / "old").unlink()
+    if is_seen_between:
+        assert catch_up(follower).is_gone and len(follower.history.keys) == 2
+    (tmp_path / new_name).write_text(kept)
+    assert list(catch_up(catch_up(follower)).history.keys) == ["north"]
+    assert not follower.is_gone
+
+
+def test_a_file_renamed_within_the_folder_is_counted_once(tmp_path, monkeypatch):
+    monkeypatch.setattr("stream_boost.dashboard.history.MAX_STEPS", 4)
+    (tmp_path / "a").write_text(lines(map(snapshot, range(150))))  # more than are remembered
+    follower = catch_up(Follower(tmp_path))
+    (tmp_path / "a").rename(tmp_path / "b")
+    assert sum(shown(catch_up(follower).history)["spans"]["whole"]["labels"]) == 15_000

@@ -1,4 +1,6 @@
+import os
 import re
+import time
 from pathlib import Path
 
 import pytest
@@ -7,6 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from stream_boost.dashboard.follow import Follower
 from stream_boost.dashboard.metrics import SnapshotCollector
+from tests.dashboard.runs import STATES, fraud_run
 from tests.dashboard.samples import alarm, append, catch_up, feature, lines, snapshot
 
 
@@ -16,8 +19,9 @@ def scrape(tmp_path):
     follower, registry = Follower(tmp_path / "snapshots.jsonl"), CollectorRegistry()
     registry.register(SnapshotCollector(follower))
 
-    def scrape(snapshots, *, finish_reading=True):
+    def scrape(snapshots, *, finish_reading=True, age=0):
         append(follower.path, lines(snapshots))
+        os.utime(follower.path, (0, time.time() - age))
         catch_up(follower) if finish_reading else next(follower.read_new())
         return {
             (name.removeprefix("stream_boost_"), *(labels[n] for n in sorted(labels))): value
@@ -38,6 +42,39 @@ def test_metrics_hold_the_latest_snapshot_and_omit_what_is_undefined(scrape):
     assert values["active_alarms", "default", "feature"] == 1
     assert values["active_alarms", "default", "concept"] == 0
     assert ("auc", "default") not in values
+
+
+@pytest.mark.parametrize("status", STATES)
+def test_each_status_is_exported_and_only_one_is_healthy(scrape, status):
+    values = scrape(STATES[status]())
+    assert values["status", "default", status] == values["keys", status] == 1
+    assert values["healthy", "default"] == values["status", "default", "ok"] == (status == "ok")
+
+
+def test_a_key_goes_silent_while_another_writes(scrape):
+    scrape([snapshot(0, key="north"), snapshot(0, key="south")], age=3600)
+    values = scrape([snapshot(1, key="north")])
+    assert (values["healthy", "north"], values["healthy", "south"]) == (1, 0)
+    assert values["status", "south", "silent"] == 1
+
+
+def test_a_rare_class_is_exported_as_the_tiles_show_it(scrape):
+    snapshots, _ = fraud_run()
+    values, recent = scrape(snapshots), snapshots[-1]["recent"]
+    for name in ("caught", "missed", "false_alerts"):
+        assert values[f"recent_{name}", "fraud", "default"] == recent[name] > 0
+        assert values[f"{name}_total", "fraud", "default"] == snapshots[-1]["totals"][name]
+    labels, right, predicted = recent["by_class"]["fraud"]
+    assert values["recall", "fraud", "default"] == right / labels
+    assert values["precision", "fraud", "default"] == right / predicted
+    assert values["daily_alerts", "fraud", "default"] == recent["alerts_per_day"]
+    assert values["average_precision", "default"] == recent["average_precision"]
+    assert values["incumbent_verdict", "default"] == 1
+
+
+def test_a_heartbeat_takes_no_series_away(scrape):
+    idle = {"row": 100, "events": 0, "judged": [], "features": {}, "estimated_accuracy": None}
+    assert scrape([snapshot(0)]).keys() == scrape([snapshot(1, **idle)]).keys()
 
 
 def test_old_snapshots_are_not_exported_while_loading(scrape):

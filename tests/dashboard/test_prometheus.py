@@ -11,7 +11,7 @@ import httpx
 import pytest
 
 from tests.dashboard.live import dashboard, eventually, running
-from tests.dashboard.runs import real_run
+from tests.dashboard.runs import fraud_run, real_run
 from tests.dashboard.samples import alarm, append, lines, snapshot
 
 pytestmark = pytest.mark.slow
@@ -27,7 +27,7 @@ def promtool(*arguments, text=None):
 @pytest.fixture(scope="module")
 def path(tmp_path_factory):
     path = tmp_path_factory.mktemp("snapshots") / "snapshots.jsonl"
-    path.write_text(lines(real_run()))
+    path.write_text(lines([*real_run(), *(each | {"key": "cards"} for each in fraud_run()[0])]))
     return path
 
 
@@ -77,7 +77,7 @@ def test_the_slow_rules_fire_when_they_should():
 
 def test_prometheus_scrapes_the_latest_accuracy(api):
     [series] = api("query", query='stream_boost_accuracy{key="default"}')["result"]
-    assert float(series["value"][1]) == real_run()[-1]["performance"]["accuracy"]
+    assert float(series["value"][1]) == real_run()[-1]["recent"]["accuracy"]
 
 
 def test_every_grafana_query_returns_data(api):
@@ -107,8 +107,10 @@ def test_trouble_in_the_file_raises_alerts(api, path):
     append(path, lines([snapshot(0, key="shop")]))
     eventually(lambda: api("query", query='stream_boost_accuracy{key="shop"}')["result"])
     assert not [a for a in api("alerts")["alerts"] if a["labels"].get("key") == "shop"]
-    active = [alarm(150), alarm(160, "concept", None)]
+    active = [alarm(150), *(alarm(160, kind, None) for kind in ("concept", "ranking", "alerts"))]
     others = [snapshot(1, key=key, accuracy=0.1, active=active) for key in range(60)]
+    others.append(snapshot(1, key="weak, with no series", accuracy=0.1))
     append(path, lines([snapshot(1, key="shop", active=active), *others]) + "torn\n")
     names = ["ConceptDrift", "DataDrift", "RecentAlarm", "UnlabelledKeysInAlarm", "LinesSkipped"]
-    eventually(lambda: alerts() == {f"StreamBoost{name}" for name in [*names, "BelowBaseline"]})
+    names += ["MissingPositives", "AlertVolume", "BelowBaseline", "UnlabelledKeysInCaution"]
+    eventually(lambda: alerts() == {f"StreamBoost{name}" for name in names})

@@ -80,4 +80,4 @@ def test_the_report_needs_no_extra(tmp_path):
     )
     command = [sys.executable, "-c", program, tmp_path / "report.html"]
     subprocess.run(command, input=lines([snapshot(0)]), text=True, check=True)
-    assert Page(tmp_path / "report.html").data["keys"] == [["default", "ok"]]
+    assert Page(tmp_path / "report.html").data["keys"] == [["default", "ok", "Healthy"]]

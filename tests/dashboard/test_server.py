@@ -25,7 +25,7 @@ def client(path):
 
 def test_the_most_urgent_key_is_shown_unless_another_is_asked_for(client):
     state = client.get("/state").json()
-    assert state["keys"] == [["a&b", "alarm"], ["calm", "ok"]]
+    assert state["keys"] == [["a&b", "alarm", "Alarm"], ["calm", "ok", "Healthy"]]
     assert state["view"]["key"] == "a&b"
     assert client.get("/state", params={"key": "calm"}).json()["view"]["key"] == "calm"
 

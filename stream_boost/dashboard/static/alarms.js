@@ -18,7 +18,7 @@ const alarmCaption = ({ kind }) => (Object.hasOwn(ALARM_CAPTIONS, kind) ? ALARM_
 
 function alarmBadge({ active, kind, row, last_active }) {
   const ending = KINDS_THAT_SETTLE.includes(kind) ? "settled" : "over";
-  const lasted = last_active > row ? ` after about ${count(last_active - row)} events` : "";
+  const lasted = last_active > row ? ` after about ${rough(last_active - row)} events` : "";
   return element("span", { className: active ? "badge alarm" : "badge" }, active ? "active" : ending + lasted);
 }
 

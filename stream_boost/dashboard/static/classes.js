@@ -5,7 +5,7 @@ const MATRIX_AT_FIRST = 4; // classes; with more, the commonest confusions say m
 function showClasses(view, { period, confusions }) {
   const scores = period === "totals" ? view.totals : view.recent;
   tabs("periods", "period", [["recent", "Lately"], ["totals", "Whole run"]], period);
-  fill("period-note", `${count(answeredOf(scores))} labels`);
+  fill("period-note", `${count(answeredOf(scores))} labels`, view.positive?.leads ? ", against the likeliest class and not the alerts" : "");
   // The first version of the snapshots counted classes only by period, and only up to 20.
   const empty = answeredOf(scores) ? "These snapshots do not hold it." : "No prediction has been judged.";
   showByClass(scores, empty);

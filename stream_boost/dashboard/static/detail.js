@@ -76,7 +76,12 @@ function drawHistogram({ names, before, after, moved = [] }, empty) {
   });
 }
 
-const evidenceHistogram = ({ bins, reference, current, moved }) => ({ names: bins, before: reference, after: current, moved });
+function evidenceHistogram({ bins, reference, current, moved }) {
+  // Of two bins, the second says nothing more, and would dwarf a rare first.
+  if (bins.length !== 2 || moved.length !== 1) return { names: bins, before: reference, after: current, moved };
+  const only = (values) => values && [values[moved[0]]];
+  return { names: only(bins), before: only(reference), after: only(current) };
+}
 
 /** Shares of all the events, so that values which go missing show as a bin of their own. */
 function histogramOf(detail) {

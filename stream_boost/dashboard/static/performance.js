@@ -110,7 +110,7 @@ function catchPanels(view, ruler) {
       ...ranking.map(({ values, tone, style }) => ({ ...ruler.line(values, tone, style), yaxis: "y2" })).reverse(),
       barTrace(rateOf, "teal", { yaxis: "y3" }),
     ],
-    entries: [...CATCHES.map((entry) => entry.slice(1)), ...ranking.slice(1).map(legendEntry)],
+    entries: [...CATCHES.map((entry) => entry.slice(1)), ...ranking.map(legendEntry)],
     tips: bars.map(tip),
     height: 420,
     barmode: "relative",

@@ -78,5 +78,6 @@ function showIncumbent({ recent, totals }) {
       element("p", {}, verdict.text),
       element("table", {}, tableRow("th", ["", "Model", shorten(column, 16)]), ...rows));
   };
-  fill("incumbent", ...windows.map(column));
+  const basis = "Both are judged on the events that have both scores. The figures of many events are estimated from a sample.";
+  fill("incumbent", ...windows.map(column), note(basis));
 }
