@@ -8,6 +8,11 @@ from stream_boost.monitor.health import STATUSES, health
 
 MAX_CLOCK_SKEW = 86_400  # seconds; a key further in the future must not make the others look late
 
+_INCOMPLETE = dict(zip(("level", "headline"), STATUSES["unjudged"], strict=True)) | {
+    "status": "unjudged",
+    "text": "The latest snapshot lacks figures that the monitor always writes.",
+}
+
 
 class KeyHealth(NamedTuple):
     key: KeyHistory
@@ -23,7 +28,10 @@ def health_of_keys(history: History, wall_time: float | None = None) -> list[Key
 
     def judge(key: KeyHistory) -> KeyHealth:
         age = wall_time - key.origin.written_at if wall_time and key.origin else None
-        return KeyHealth(key, health(key.latest_fields, now=now, wall_time=wall_time, age=age))
+        try:
+            return KeyHealth(key, health(key.latest_fields, now=now, wall_time=wall_time, age=age))
+        except TypeError:  # a null where the monitor writes a figure must not cost the other keys
+            return KeyHealth(key, _INCOMPLETE | {"reasons": [_INCOMPLETE]})
 
     def urgency(judged: KeyHealth) -> tuple[int, int, int]:
         latest = judged.key.latest

@@ -69,7 +69,7 @@ class Scores(Struct):
     missed: Count | None = None
     false_alerts: Count | None = None
     alerts_per_day: float | None = None
-    by_class: dict[str, tuple[Count, Count, Count]] = {}  # labels, right, predicted
+    by_class: dict[str, tuple[Count, Count, Count | None]] = {}  # labels, right, predicted
     classes_omitted: Count = 0
     confusions: list[tuple[str, str, Count]] = []  # true, predicted, count
     errors: Count | None = None
@@ -138,10 +138,15 @@ class Alarm(Struct):
     kind: str
     feature: str | None
     time: float | None = None
-    message: str = ""
+    message: str | None = None
     evidence: Evidence | None = None
     distribution: Distribution | None = None  # all the evidence that version 1 has
     ended_row: Count | None = None  # only in `Snapshot.last_alarm`
+
+    def __post_init__(self) -> None:
+        if not self.message:  # version 1 gave an alarm's sentence only when it was raised
+            subject = "" if self.feature is None else f" on {self.feature}"
+            self.message = f"A {self.kind} alarm{subject}."
 
     @property
     def identity(self) -> tuple[int, str, str]:

@@ -178,10 +178,10 @@ def _distributions(snapshot: Snapshot) -> Iterator[tuple[Source, Distribution]]:
 
 def _severity(distribution: Distribution, row: int) -> Severity:
     # A feature that goes missing has shifted too, even if its other values stay as they were.
+    state, now, before = distribution.state, distribution.missing, distribution.reference_missing
     shift = -1.0 if distribution.distance is None else distribution.distance
-    if distribution.missing is not None and distribution.reference_missing is not None:
-        shift = max(shift, abs(distribution.missing - distribution.reference_missing))
-    state = distribution.state
+    if now is not None and before is not None and state != "warming_up":
+        shift = max(shift, abs(now - before))
     return Severity(state == "drifted", state not in EXPECTED_TO_MOVE, shift, row)
 
 

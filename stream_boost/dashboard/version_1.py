@@ -36,7 +36,8 @@ def upgrade(snapshot: Snapshot) -> Snapshot:
     if scores.positive_class is not None:
         is_rare = (snapshot.totals.majority_accuracy or 0) > 1 - RARE_SHARE
         snapshot.positive = Positive(scores.positive_class, is_rare, leads=is_rare)
-    _count_classes(scores, _pairs(snapshot))
+    if scores.confusion is not None:  # no matrix was kept above 20 classes
+        _count_classes(scores, _pairs(snapshot))
     if labels := scores.labels - scores.unanswered:
 
         def total(mean: float | None) -> float | None:
@@ -59,9 +60,6 @@ def upgrade(snapshot: Snapshot) -> Snapshot:
     for alarm in snapshot.alarms:
         if row - alarm.row < BLOCK:  # or else the snapshot describes a later block
             alarm.distribution = _distribution(snapshot, alarm)
-    for alarm in snapshot.active:
-        subject = "" if alarm.feature is None else f" on {alarm.feature}"
-        alarm.message = f"A {alarm.kind} alarm{subject}."  # until its own sentence is found
     return snapshot
 
 
@@ -71,13 +69,13 @@ def look_back(newest_first: Iterable[Snapshot]) -> tuple[Scores, Pace]:
     if not snapshots:
         return Scores(labels=0), Pace()
     labelled = [snapshot for snapshot in snapshots if snapshot.judged]
-    return _recent(labelled), _pace(snapshots, labelled)
+    return _recent(snapshots[0], labelled), _pace(snapshots, labelled)
 
 
-def _recent(labelled: list[Snapshot]) -> Scores:
+def _recent(newest: Snapshot, labelled: list[Snapshot]) -> Scores:
     if not labelled:
         return Scores(labels=0)
-    newest, pooled = labelled[0], []
+    pooled = []
     outcomes, pairs = Outcomes(0, 0), Counter[tuple[str, str]]()
     positive = newest.positive
     for snapshot in labelled:
@@ -93,11 +91,11 @@ def _recent(labelled: list[Snapshot]) -> Scores:
         labels=outcomes.labels,
         positive_class=newest.performance.positive_class,
         calibration=_calibration(pooled),
-        span=Span(pooled[-1].judged[0].from_row, newest.row),
+        span=Span(pooled[-1].judged[0].from_row, pooled[0].row),
     )
     for name in ("accuracy", "no_change_accuracy", "majority_accuracy", "log_loss", *PERIOD_SCORES):
         setattr(recent, name, outcomes.score(name))
-    if pairs.total() == outcomes.labels:  # no matrix was kept above 20 classes
+    if all(snapshot.performance.confusion is not None for snapshot in pooled):
         _count_classes(recent, pairs)
         recalls = [right / labels for labels, right, _ in recent.by_class.values() if labels]
         recent.balanced_accuracy = sum(recalls) / len(recalls) if len(recalls) > 1 else None
@@ -131,8 +129,6 @@ def _pairs(snapshot: Snapshot) -> Counter[tuple[str, str]]:
 
 
 def _count_classes(scores: Scores, pairs: Counter[tuple[str, str]]) -> None:
-    if not pairs:
-        return
     counts: dict[str, list[int]] = {name: [0, 0, 0] for pair in pairs for name in pair}
     for (true, predicted), count in pairs.items():
         counts[true][0] += count
@@ -143,7 +139,7 @@ def _count_classes(scores: Scores, pairs: Counter[tuple[str, str]]) -> None:
     errors = [(*pair, count) for pair, count in pairs.most_common() if pair[0] != pair[1]]
     scores.confusions, scores.errors = errors[:MAX_CONFUSIONS], sum(n for *_, n in errors)
     if scores.positive_class is not None:
-        labels, right, predicted_as = scores.by_class.get(scores.positive_class, (0, 0, 0))
+        labels, right, predicted_as = counts.get(scores.positive_class, (0, 0, 0))
         scores.caught, scores.missed = right, labels - right
         scores.false_alerts = predicted_as - right
 

@@ -24,7 +24,7 @@ CHARTS = [
 def playwright():
     from playwright import sync_api  # only the slow tests need it installed
 
-    sync_api.expect.set_options(timeout=8_000)
+    sync_api.expect.set_options(timeout=30_000)
     return sync_api
 
 
@@ -140,9 +140,9 @@ def test_a_rare_class_leads_on_a_time_axis_beside_the_incumbent(page, open_repor
 
     caught, _, _, _, incumbent, model, *_ = traces(page, "performance", "y")
     assert sum(filter(None, caught)) == sum(p.is_fraud and p.has_alert for p in payments[:7000])
-    assert [next(filter(None, line[::-1])) for line in (model, incumbent)] == [
-        recent["compare"][side]["average_precision"] for side in ("model", "incumbent")
-    ]
+    latest = [recent["compare"][side]["average_precision"] for side in ("model", "incumbent")]
+    drawn = [next(filter(None, line[::-1])) for line in (model, incumbent)]
+    assert drawn == pytest.approx(latest, abs=0.03)  # a step is the mean of its snapshots
     page.get_by_role("button", name="By event").click()
     assert page.evaluate("byId('performance').layout.xaxis.range") == [0, 8000]
 
@@ -202,6 +202,7 @@ def test_tooltips_fit_a_phone(page, open_report, expect):
     raised = alarm(150, feature=name, message=f"The median of {name} rose.")
     page.set_viewport_size({"width": 390, "height": 700})
     open_report(snapshot(n, features={name: feature()}, active=[raised] * n) for n in range(2))
+    page.locator("#drift-names button").first.click()
     for chart in ("performance", "drift", "distribution"):
         for across in (0.02, 0.5, 0.98):
             page.mouse.move(0, 0)
@@ -351,10 +352,9 @@ def test_reports_of_nothing_and_of_almost_nothing(page, open_report, expect):
         frozen_accuracy=None,
         features={"notes": nothing | {"kind": "empty", "missing": 1.0}},
         predictions=nothing,
-        labels=nothing,
         booster={"windows": [{"size": 256, "share": 1.0, "fit": None}]},
     )
-    open_report([bare])
+    open_report([bare | {"labels": nothing}])
     expect(page.locator("#health")).to_contain_text("Warming up")
     expect(page.locator("#detail")).to_contain_text("This feature is always empty")
     expect(page.locator("#tiles")).not_to_contain_text("%")

@@ -72,6 +72,21 @@ def test_a_rare_class_is_exported_as_the_tiles_show_it(scrape):
     assert values["incumbent_verdict", "default"] == 1
 
 
+def test_a_null_in_any_place_costs_no_other_key(scrape):
+    def with_a_null(fields):
+        for name, value in fields.items():
+            yield fields | {name: None}
+            if isinstance(value, dict) and name not in ("performance", "totals"):
+                yield from (fields | {name: part} for part in with_a_null(value))
+
+    damaged = list(with_a_null(fraud_run()[0][-1] | {"time": None}))
+    scrape([snapshot(0, key="whole")])
+    for start in range(0, len(damaged), 40):  # within the keys that get series
+        batch = enumerate(damaged[start : start + 40])
+        values = scrape(each | {"key": n, "index": start} for n, each in batch)
+        assert values["healthy", "whole"] == 1
+
+
 def test_a_heartbeat_takes_no_series_away(scrape):
     idle = {"row": 100, "events": 0, "judged": [], "features": {}, "estimated_accuracy": None}
     assert scrape([snapshot(0)]).keys() == scrape([snapshot(1, **idle)]).keys()

@@ -28,7 +28,7 @@ function showCellDetail(place, cell) {
     title: captionOf(place),
     badge: element("span", { className: `badge ${STATE_LEVELS[detail.state] ?? ""}` }, state),
     text: "",
-    histogram: histogramOf(detail),
+    histogram: { ...histogramOf(detail), isForming: detail.state === "warming_up" && detail.distance == null },
     empty: detail.kind === "empty" ? "This feature is always empty." : "Nothing to compare at this point.",
     facts: [
       ["At event", cell && count(cell.row)],
@@ -48,12 +48,13 @@ function showDetail({ title, badge, text, histogram, empty, facts }) {
     .flatMap(([term, value]) => [element("dt", {}, term), element("dd", {}, value)]));
 }
 
-/** A histogram is {names, before, after, moved}: bins, their shares, and the bins that an alarm is about. */
-function drawHistogram({ names, before, after, moved = [] }, empty) {
+/** `moved` are the bins that an alarm is about. While the reference `isForming`, there is no before. */
+function drawHistogram({ names, before, after, moved = [], isForming }, empty) {
   const shareOf = (bin) => Math.max(before?.[bin] ?? 0, after?.[bin] ?? 0);
   const weight = (bin) => shareOf(bin) + moved.includes(bin);
   const bins = [...names.keys()].sort((a, b) => weight(b) - weight(a)).slice(0, MAX_BINS).sort((a, b) => a - b);
-  const sides = [["Before", "grey", before], ["After", "blue", after]].filter(([, , shares]) => shares && bins.length);
+  const both = [["Before", "grey", before], ["After", "blue", after]];
+  const sides = (isForming ? [["So far", "blue", after]] : both).filter(([, , shares]) => shares && bins.length);
   const bars = sides.map(([, tone, shares]) => ({
     type: "bar",
     orientation: "h",
