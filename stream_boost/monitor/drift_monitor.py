@@ -426,7 +426,9 @@ def _entry(
     alert = math.nan if alert is None else read_score("alert", alert)
     incumbent = math.nan if incumbent is None else read_score("incumbent", incumbent)
     try:
-        return Entry(dict(x), dict(probabilities), y, last_label, row, time, alert, incumbent)
+        return Entry._make(
+            (dict(x), dict(probabilities), y, last_label, row, time, alert, incumbent)
+        )
     except (TypeError, ValueError):
         if not hasattr(x, "keys"):
             raise TypeError(f"x must be a dict of features; got {x!r:.80}") from None

@@ -14,7 +14,7 @@ from stream_boost.monitor.alarms import OUTSIDE_KINDS, Alarm, AlarmLog, Finding
 from stream_boost.monitor.detectors.suite import Suite
 from stream_boost.monitor.health import health
 from stream_boost.monitor.inputs.batches import Batch
-from stream_boost.monitor.inputs.events import Event, Piece
+from stream_boost.monitor.inputs.events import Event, Piece, read_piece
 from stream_boost.monitor.inputs.outcomes import NONE, Classes, set_alerts
 from stream_boost.monitor.metrics.windows import Windows
 from stream_boost.monitor.service import ServiceLog
@@ -76,7 +76,8 @@ class Recorder:
     def add_entries(self, scored: list[Entry], judged: list[Entry], label_row: int) -> None:
         """Take single events and labels, no more than there is room for."""
         if scored:
-            read = self._read(scored)
+            events, outcomes = self._read(scored)
+            read = read_piece(events, self.suite.nominal), outcomes  # the CUSUMs need columns now
             self._add_scored(*read)
         if judged:
             same = len(scored) == len(judged) and all(map(is_, scored, judged))
@@ -196,14 +197,15 @@ class Recorder:
         self._outside = {(kind, feature): row for kind, feature, row in state["outside"]}
         self.service = from_data(ServiceLog, state["service"])
 
-    def _read(self, entries: list[Entry]) -> tuple[Piece, np.ndarray]:
+    def _read(self, entries: list[Entry]) -> tuple[list[Event], np.ndarray]:
         events, served, labels, last_labels, rows, times, alerts, scores = zip(
             *entries, strict=True
         )
         outcomes = self.classes.read_dicts(served, labels)
         outcomes["last_label"] = self.classes.encode(last_labels)
-        outcomes["row"], outcomes["time"], outcomes["incumbent"] = rows, times, scores
-        set_alerts(outcomes, np.array(alerts, float))
+        for name, values in (("row", rows), ("time", times), ("incumbent", scores)):
+            outcomes[name] = np.fromiter(values, float, len(values))
+        set_alerts(outcomes, np.fromiter(alerts, float, len(alerts)))
         return list(events), outcomes
 
     def _add_scored(self, events: Piece, outcomes: np.ndarray) -> None:

@@ -81,11 +81,14 @@ RANGE_MARGIN = 0.6  # of the range so far; a clock or a counter gains far less i
 
 # Cycles and warm-up
 GRADUAL_DISTANCE = 0.2  # a histogram that moves further in two blocks has jumped
+FIRST_DAY_BLOCKS = 8  # if hours pass in so few, a daily cycle moves as fast as a jump does
 SEASON_BINS = 32  # a histogram with more is not remembered by the hour
 CALENDAR_CHANGES = 0.1  # a feature whose value changes in more of the events is no calendar field
 WARM_UP_TIME = 35 * DAY  # within which a count that starts from nothing may be filling its window,
 WARM_UP_LIMIT = 1000  # or so many blocks, without times
 GROWTH_RISES = 3  # of three standard errors each, which show that it is
+FLAG_VALUES = 200  # above its least, all equal, which show that it is a flag and no count
+STEEP_BLOCKS = 20  # at first, in which what such counts bring with them may even jump
 GROWTH_PATIENCE = 6  # blocks for which an alarm waits to see
 
 # The error rate

@@ -4,11 +4,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from stream_boost.core.jit import kernel
+from stream_boost.core.jit import inner, kernel
 from stream_boost.core.records import require
 from stream_boost.monitor import tuning
 
-_SUM, _TREND, _TREND_BEFORE_RUN = range(3)
+# The two sums; a fading mean of the scores; and for each side, that mean as its run began.
+_RISE, _FALL, _TREND, _TREND_BEFORE = range(4)
 _NO_SIDE = -1
 
 
@@ -17,29 +18,33 @@ class RankCusum:
     """Two sums, for a rise and for a fall. A *run* is the values since a sum was last at zero."""
 
     scores: np.ndarray  # by bin: its mid-rank in the reference, standardised
+    n_reference: int
     threshold: float
     runs: np.ndarray  # by side, the counts of its run by bin
-    sums: np.ndarray = field(default_factory=lambda: np.zeros((2, 3)))
+    sums: np.ndarray = field(default_factory=lambda: np.zeros(5))
     crossed: int = _NO_SIDE  # it takes no more values once a side has
 
     def __post_init__(self) -> None:
         self.scores, self.sums = self.scores.astype(float).ravel(), self.sums.astype(float)
         self.runs = self.runs.astype(np.int64).reshape(2, len(self.scores))
-        require(self.sums.shape == (2, 3), "sums")
+        require(self.sums.shape == (5,), "sums")
 
     @staticmethod
     def against(
         reference: np.ndarray, caution: float, earlier: "RankCusum | None"
     ) -> "RankCusum | None":
         """Go on from `earlier` with this reference, unless its values are nearly all alike."""
-        shares = reference / reference.sum()
-        ranks = shares.cumsum() - shares / 2 - 0.5
-        if (variance := shares @ ranks**2) < tuning.CUSUM_LEAST_VARIANCE:
+        size, threshold = int(reference.sum()), tuning.CUSUM_THRESHOLD * caution
+        if earlier and earlier.n_reference == size:
+            earlier.threshold = threshold
+            return earlier
+        ranks = (reference.cumsum() - reference / 2) / size - 0.5
+        if (variance := reference @ ranks**2 / size) < tuning.CUSUM_LEAST_VARIANCE:
             return None
-        scores, threshold = ranks / variance**0.5, tuning.CUSUM_THRESHOLD * caution
+        scores = ranks / variance**0.5
         if earlier is None:
-            return RankCusum(scores, threshold, np.zeros((2, len(scores)), np.int64))
-        earlier.scores, earlier.threshold = scores, threshold
+            return RankCusum(scores, size, threshold, np.zeros((2, len(scores)), np.int64))
+        earlier.scores, earlier.n_reference, earlier.threshold = scores, size, threshold
         return earlier
 
     def add(self, numbers: np.ndarray, edges: np.ndarray) -> None:
@@ -54,7 +59,7 @@ class RankCusum:
 
     def crossing_run(self) -> tuple[np.ndarray, bool]:
         """Return the counts of the run that crossed, and whether its shift came gradually."""
-        trend = self.sums[self.crossed, _TREND_BEFORE_RUN]
+        trend = self.sums[_TREND_BEFORE + self.crossed]
         return self.runs[self.crossed], bool(trend > tuning.CUSUM_TREND)
 
 
@@ -69,21 +74,41 @@ def _accumulate(
     threshold: float,
     trend_rate: float,
 ) -> int:
-    for number in numbers:
-        if number != number:
-            continue
-        place = 0
-        for edge in edges:
-            place += number > edge
-        for side in range(2):
-            score = -scores[place] if side else scores[place]
-            sums[side, _SUM] += score - slack
-            sums[side, _TREND] += trend_rate * (score - sums[side, _TREND])
-            runs[side, place] += 1
-            if sums[side, _SUM] > threshold:
-                return side
-            if sums[side, _SUM] <= 0:
-                sums[side, _SUM], sums[side, _TREND_BEFORE_RUN] = 0.0, sums[side, _TREND]
-                for each in range(len(scores)):
-                    runs[side, each] = 0
-    return _NO_SIDE
+    """Return the side that crosses the threshold, if one does."""
+    rise, fall, trend = sums[_RISE], sums[_FALL], sums[_TREND]
+    trend_before_rise, trend_before_fall = sums[_TREND_BEFORE + _RISE], sums[_TREND_BEFORE + _FALL]
+    rise_start = fall_start = stop = 0
+    while stop < len(numbers) and rise <= threshold and fall <= threshold:
+        number, stop = numbers[stop], stop + 1
+        if number == number:
+            score = scores[_bin_of(number, edges)]
+            rise, fall = max(0.0, rise + score - slack), max(0.0, fall - score - slack)
+            trend += trend_rate * (score - trend)
+            rise_start = rise_start if rise else stop
+            fall_start = fall_start if fall else stop
+            trend_before_rise = trend_before_rise if rise else trend
+            trend_before_fall = trend_before_fall if fall else -trend
+    sums[_RISE], sums[_FALL], sums[_TREND] = rise, fall, trend
+    sums[_TREND_BEFORE + _RISE], sums[_TREND_BEFORE + _FALL] = trend_before_rise, trend_before_fall
+    _extend_run(runs[_RISE], numbers, edges, rise_start, stop)
+    _extend_run(runs[_FALL], numbers, edges, fall_start, stop)
+    return _RISE if rise > threshold else _FALL if fall > threshold else _NO_SIDE
+
+
+@inner
+def _extend_run(
+    run: np.ndarray, numbers: np.ndarray, edges: np.ndarray, start: int, stop: int
+) -> None:
+    """A `start` above 0 begins a new run."""
+    for place in range(len(run) if start else 0):
+        run[place] = 0
+    for row in range(start, stop):
+        run[_bin_of(numbers[row], edges)] += numbers[row] == numbers[row]
+
+
+@inner
+def _bin_of(number: float, edges: np.ndarray) -> int:
+    place = 0
+    for edge in edges:
+        place += number > edge
+    return place

@@ -18,6 +18,7 @@ _FURTHEST_ZONE = 14 * HOUR
 _CALENDAR_NAME = re.compile(
     r"(.*[_. ])?(weekday|weekend|day|day_?of_?\w+|dow|hour|hour_?of_?day|week|month|night)", re.I
 )
+_DAY_NAME = re.compile(r"(mon|tue|wed|thu|fri|sat|sun)(|day|sday|nesday|rsday|urday)", re.I)
 
 
 @dataclass
@@ -27,6 +28,7 @@ class StreamClock:
     started: float = math.nan
     now: float = math.nan
     block_began: float = math.nan
+    block_length: float = 0.0  # of the last whole one
     blocks: int = 0
     since_weekend_turn: float = math.inf  # events since a weekend began or ended, in UTC
     history_is_warming: bool = False
@@ -42,6 +44,7 @@ class StreamClock:
             self.since_weekend_turn = float((_is_weekend(times) == self.is_weekend).sum())
 
     def end_block(self) -> None:
+        self.block_length = max(0.0, self.now - self.block_began)
         self.blocks, self.block_began = self.blocks + 1, self.now
 
     @property
@@ -59,6 +62,11 @@ class StreamClock:
     @property
     def began_on_weekend(self) -> bool:
         return _is_weekend(self.started)
+
+    @property
+    def is_day_unknown(self) -> bool:
+        """Whether hours have passed, but too few events to show if a signal follows the day."""
+        return 2 * HOUR <= self.age < DAY and self.blocks <= tuning.FIRST_DAY_BLOCKS
 
     @property
     def is_young(self) -> bool:
@@ -91,18 +99,25 @@ class SeasonMemory:
 
     def explains(self, moved: list[int], before: float, after: float, clock: StreamClock) -> bool:
         """Whether a share made this move a day or a week ago, and has been back since."""
-        if not self.times or max(moved) >= len(self.counts[0]):
-            return False
-        table, ago = np.array(self.counts), clock.now - np.array(self.times)
-        progress = (table[:, moved].sum(axis=1) / table.sum(axis=1).clip(1) - before) / (
-            after - before
-        )
-        leeway = max(1.5 * HOUR, clock.now - clock.block_began)
+        progress, ago = self._progress(moved, before, after), clock.now - np.array(self.times)
+        # A histogram is of the block before its time, so the move may show only two blocks on.
+        leeway = max(1.5 * HOUR, clock.block_length)
         for cycle in (DAY, WEEK):
-            then = progress[np.abs(ago - cycle) <= leeway]
-            if ((then > 0.4) & (then < 2.5)).any() and (progress[ago < cycle] < 0.25).any():
+            is_then = (ago <= cycle + leeway) & (ago >= cycle - leeway - clock.block_length)
+            alike = (is_then & (progress > 0.4) & (progress < 2.5)).nonzero()[0]
+            if len(alike) and (progress[alike[0] :] < 0.25).any():
                 return True
         return False
+
+    def has_seen(self, moved: list[int], before: float, after: float) -> bool:
+        return bool((self._progress(moved, before, after)[:-1] > 0.4).any())
+
+    def _progress(self, moved: list[int], before: float, after: float) -> np.ndarray:
+        """How far along this move the share stood at each time, from 0 to 1."""
+        if not self.times or max(moved) >= len(self.counts[0]) or after == before:
+            return np.zeros(len(self.times))
+        table = np.array(self.counts)
+        return (table[:, moved].sum(axis=1) / table.sum(axis=1).clip(1) - before) / (after - before)
 
     def to_state(self) -> list[np.ndarray]:
         return [np.array(self.times), np.array(self.counts, np.uint16)]
@@ -120,7 +135,7 @@ class Values(NamedTuple):
 class CalendarCheck:
     """Recognises a field such as the weekday: it holds each value for long, and turns on the hour.
 
-    Without event times only its name can tell it from a setting that somebody has changed.
+    Without event times only its name, or a day's, can tell it from a changed setting.
     """
 
     is_possible: bool = True
@@ -145,7 +160,8 @@ class CalendarCheck:
             turns = np.diff(half_hours) != 0  # always, without times
             is_telling = turns.mean() ** n_changes < 0.2 and self._is_due(changed_at[0])
             is_on_time = bool(turns[is_change].all() and (self.is_calendar or is_telling))
-            self.is_calendar = is_on_time or bool(_CALENDAR_NAME.fullmatch(name))
+            is_named = _CALENDAR_NAME.fullmatch(name) or _DAY_NAME.fullmatch(values.last)
+            self.is_calendar = is_on_time or bool(is_named)
             self.longest_stay = max(self.longest_stay, changed_at[0] - self.changed_at)
             self.changed_at, self.n_changes = changed_at[-1], self.n_changes + n_changes
 
@@ -172,33 +188,38 @@ class CalendarCheck:
 class GrowthCheck:
     """Recognises a count that is warming up: it starts from nothing, and rises again and again."""
 
-    starts_low: bool | None = None
+    is_possible: bool = True
     level: list[float] = field(default_factory=list)  # a mean and its variance, at the latest rise
     rises: int = 0
     last_rise: int = 0  # the block
+    values: list[float] = field(default_factory=list)  # the first three; a flag has only two
+    n_above_least: int = 0
 
     def update(self, numbers: np.ndarray, clock: StreamClock) -> None:
         if not self.may_grow(clock):
             return
-        numbers = numbers[np.abs(numbers) < 1e100]
-        if len(numbers) < tuning.RANGE_VALUES:
+        opening, numbers = numbers[:20], numbers[np.abs(numbers) < 1e100]
+        if not len(numbers):
             return
-        if self.starts_low is None:
-            least = numbers.min()
-            self.starts_low = bool(0 <= least <= 1 and (numbers[:20] == least).mean() >= 0.7)
         mean, variance = float(numbers.mean()), float(numbers.var()) / len(numbers)
         if not self.level:
-            self.level = [mean, variance]
+            least, self.level = numbers.min(), [mean, variance]
+            is_nothing = np.isnan(opening) | ((opening == least) & (least <= 1))
+            self.is_possible = bool(least >= 0 and is_nothing.mean() >= 0.7)
         elif mean - self.level[0] > 3 * (variance + self.level[1]) ** 0.5:
             self.level, self.rises, self.last_rise = [mean, variance], self.rises + 1, clock.blocks
+        if len(self.values) < 3:
+            self.values = np.union1d(self.values, numbers)[:3].tolist()
+            self.n_above_least += int((numbers > self.values[0]).sum())
+            self.is_possible &= len(self.values) == 3 or self.n_above_least < tuning.FLAG_VALUES
 
     def may_grow(self, clock: StreamClock) -> bool:
-        return self.starts_low is not False and (clock.is_young or self.is_growing(clock))
+        return self.is_possible and (clock.is_young or self.is_growing(clock))
 
     def is_growing(self, clock: StreamClock) -> bool:
         """Rises come ever further apart as a count grows."""
         is_recent = clock.blocks <= 1.5 * self.last_rise + tuning.GROWTH_PATIENCE
-        return self.rises >= tuning.GROWTH_RISES and is_recent
+        return self.rises >= tuning.GROWTH_RISES and is_recent and len(self.values) == 3
 
 
 def _is_weekend(time: Any) -> Any:

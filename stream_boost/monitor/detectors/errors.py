@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from operator import mul
+from itertools import accumulate
+from operator import mul, sub
 from typing import NamedTuple
 
 from stream_boost.monitor import tuning
@@ -80,9 +81,8 @@ class ErrorTest:
             if _stands_out(errors, labels, rate):
                 yield Change(errors, labels, total - errors, (steps - span) * STEP)
         if steps - 2 >= tuning.ERROR_REFERENCE:
-            errors = max(
-                map(sum, zip(*(slices[i:] for i in range(tuning.BURST_SLICES)), strict=False))
-            )
+            so_far = list(accumulate(slices, initial=0))
+            errors = max(map(sub, so_far[tuning.BURST_SLICES :], so_far))
             labels = tuning.BURST_SLICES * SLICE
             if errors > rate * labels and _stands_out(errors, labels, rate):
                 yield Change(errors, labels, total - sum(slices), (steps - 2) * STEP)

@@ -211,6 +211,8 @@ class FeatureDetector:
     def _test_presence(
         self, table: np.ndarray, column: Column, clock: StreamClock, caution: float
     ) -> list[Ranked]:
+        if self._is_never_missing() and table.sum() == len(column.numbers):
+            return []  # as with most features, and the test would change nothing
         is_sparse = (_missing_share(self.presence.reference) or 0) > 0.5
         least_change = tuning.LEAST_CHANGE["sparse" if is_sparse else "feature"]
         presence = bins.tabulate_presence(table, len(column.numbers))
@@ -224,6 +226,13 @@ class FeatureDetector:
         return [
             (shift.strength, Finding("missing", self.name, f"{evidence.sentence()}.", evidence))
         ]
+
+    def _is_never_missing(self) -> bool:
+        test = self.presence
+        is_settled = test.blocks >= tuning.RANGE_BLOCKS and test.backoff.recent_alarms < 0.1
+        if not (is_settled and test.state == "steady"):
+            return False
+        return not (_missing_share(test.reference) or _missing_share(test.current))
 
     def _tabulate_categories(self, texts: list[str], which: np.ndarray) -> np.ndarray:
         new = [text for text in texts if text not in self.known]

@@ -145,17 +145,18 @@ class HistogramTest:
 
     def is_expected(self, shift: Shift, clock: StreamClock) -> bool:
         """Whether a cycle or a warm-up explains a shift, or may yet. If so, allow for it."""
-        if self.seasons.explains(shift.moved, *shift.shares, clock):
+        move = shift.moved, *shift.shares
+        if self.seasons.explains(*move, clock):
             return True
         is_at_turn = shift.began[0] <= clock.since_weekend_turn <= shift.began[1]
         is_first_turn = is_at_turn and clock.age < tuning.WEEK
-        if shift.is_gradual and clock.history_is_warming:
+        if clock.history_is_warming and (shift.is_gradual or clock.blocks < tuning.STEEP_BLOCKS):
             self.restart()
         elif is_first_turn and clock.is_weekend:
             self.held_until = clock.next_monday
-        elif is_first_turn and clock.began_on_weekend:
+        elif is_first_turn and (clock.began_on_weekend or self.seasons.has_seen(*move)):
             self.restart()
-        elif shift.is_gradual and clock.age < tuning.DAY:
+        elif clock.is_day_unknown or (shift.is_gradual and clock.age < tuning.DAY):
             self.held_until = clock.started + tuning.DAY
         else:
             return False

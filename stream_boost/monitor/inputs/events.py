@@ -1,9 +1,11 @@
 """Events, as dicts or frames, to columns. A value that no model would take reads as missing."""
 
+import functools
 import math
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ import numpy as np
 from stream_boost.encoding import frames
 from stream_boost.encoding.tables import Column, Table, read_column
 from stream_boost.encoding.values import interpret, seconds
+from stream_boost.encoding.vocabulary import name_order
 from stream_boost.monitor.inputs.columns import Columns, as_values, compact, take
 from stream_boost.monitor.tuning import LEAST_PRESENCE, MAX_FEATURES
 
@@ -25,6 +28,35 @@ def read_events(events: Sequence[Event], nominal: frozenset[Hashable]) -> Column
     except TypeError:  # a value such as a list
         return read_events([plain(event, nominal) for event in events], nominal)
     return {column.name: compact(column) for column in columns}
+
+
+def read_piece(events: list[Event], nominal: frozenset[Hashable]) -> Piece:
+    """Return events as columns if they all have the same features, and otherwise as they are."""
+    first = events[0]
+    if len(first) > MAX_FEATURES or len(set(map(len, events))) > 1:
+        return events
+    # Features that start as numbers are read in one go, which halves the time.
+    numeric = [n for n, v in first.items() if type(v) in (float, int) and n not in nominal]
+    columns: Columns = {}
+    try:
+        if len(numeric) > 1:
+            values = list(chain.from_iterable(map(itemgetter(*numeric), events)))
+            if not (together := read_column("", values, nominal=False)).texts:
+                by_name = zip(
+                    numeric, together.numbers.reshape(len(events), -1).T.copy(), strict=True
+                )
+                columns = {name: Column(name, numbers, [], None) for name, numbers in by_name}
+        for name in first.keys() - columns.keys():
+            columns[name] = read_column(name, list(map(itemgetter(name), events)), name in nominal)
+    except (KeyError, TypeError):  # other features, or a value such as a list
+        return events
+    return {name: columns[name] for name in _in_order(tuple(first))}
+
+
+@functools.lru_cache(16)
+def _in_order(names: tuple[Hashable, ...]) -> list[Hashable]:
+    """As in a table."""
+    return sorted(names, key=name_order)
 
 
 def read_numbers(events: Piece, size: int, names: list[Hashable]) -> Sequence[np.ndarray]:

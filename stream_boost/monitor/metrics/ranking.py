@@ -77,15 +77,26 @@ def comparison(
     alerts: np.ndarray,
     incumbent: np.ndarray,
     weights: np.ndarray,
+    known: dict[str, Any] | None = None,
 ) -> dict[str, Any]:
     """Judge the model and an incumbent on the same rows, with as many alerts each.
 
     The margin of the difference in average precision is paired, by the infinitesimal jackknife.
+    `known` are the model's figures on all the rows, of which these are a weighted sample. They
+    stand, and the incumbent's move with them.
     """
     ours, theirs = Ranking(scores, truth, weights), Ranking(incumbent, truth, weights)
     n_alerts, n_positives = weights[alerts].sum(), weights[truth].sum()
     model = ours.figures() | detection(weights[truth & alerts].sum(), n_alerts, n_positives)
     other = theirs.figures() | detection(theirs.caught_by_top(n_alerts), n_alerts, n_positives)
+    if known and model["auc"] is not None:
+        for figure in ("average_precision", "auc", "caught"):
+            other[figure] = max(0, known[figure] + (other[figure] - model[figure]))
+        n_alerts, n_positives = (known["caught"] + known[n] for n in ("false_alerts", "missed"))
+        model = {figure: known[figure] for figure in ("average_precision", "auc")}
+        model |= detection(known["caught"], n_alerts, n_positives)
+        other |= {figure: min(other[figure], 1.0) for figure in ("average_precision", "auc")}
+        other |= detection(min(other["caught"], n_alerts, n_positives), n_alerts, n_positives)
     margin = None
     if min(truth.sum(), (~truth).sum()) >= tuning.POSITIVES_TO_JUDGE:
         variance = np.square(weights * (ours.influence() - theirs.influence())).sum()
@@ -107,10 +118,12 @@ def sample_of(outcomes: np.ndarray) -> np.ndarray:
     return np.array([*fields, *(rows[name] for name in ALERTS)], float)
 
 
-def compare_sample(name: str, sample: np.ndarray, side: int) -> dict[str, Any]:
+def compare_sample(
+    name: str, sample: np.ndarray, side: int, known: dict[str, Any] | None
+) -> dict[str, Any]:
     truth, scores = _of_side(sample, side)
     alerts = sample[_ALERTS + side] > 0
-    return comparison(name, truth, scores, alerts, sample[_INCUMBENT], sample[_WEIGHT])
+    return comparison(name, truth, scores, alerts, sample[_INCUMBENT], sample[_WEIGHT], known)
 
 
 def thinned(sample: np.ndarray, size: int, side: int, seed: int) -> np.ndarray:

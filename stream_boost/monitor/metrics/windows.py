@@ -24,26 +24,32 @@ class Window:
     tally: Tally = field(default_factory=Tally)
     span: Span | None = None
     sample: np.ndarray = field(default_factory=lambda: _NO_SAMPLE)
+    n_compared: int = 0  # the labels that the sample stands for
 
     def add(self, other: "Window") -> None:
         self.tally.add(other.tally)
         self.span = widest(self.span, other.span)
         if other.sample.size:
             self.sample = np.concatenate([self.sample, other.sample], axis=1)
+            self.n_compared += other.n_compared
 
     def thin(self, size: int, side: int, seed: int) -> None:
         if self.sample.shape[1] > 2 * size:
             self.sample = thinned(self.sample, size, side, seed)
 
+    def compare(self, name: str, side: int, figures: dict[str, Any]) -> dict[str, Any]:
+        is_thinned_whole = self.sample.shape[1] < self.n_compared == self.tally.n_judged
+        compared = compare_sample(name, self.sample, side, figures if is_thinned_whole else None)
+        return compared | {"rows": self.n_compared}
+
     def to_state(self) -> dict[str, Any]:
-        return {"tally": self.tally.to_state(), "span": self.span, "sample": self.sample}
+        return vars(self) | {"tally": self.tally.to_state()}
 
     @staticmethod
     def from_state(state: dict[str, Any]) -> "Window":
-        span = state["span"] and tuple(state["span"])
-        return Window(
-            Tally.from_state(state["tally"]), span, state["sample"].reshape(SAMPLE_FIELDS, -1)
-        )
+        span, sample = state["span"] and tuple(state["span"]), state["sample"]
+        tally = Tally.from_state(state["tally"])
+        return Window(tally, span, sample.reshape(SAMPLE_FIELDS, -1), state["n_compared"])
 
 
 class Windows:
@@ -110,11 +116,12 @@ class Windows:
     def close_period(self, classes: Classes, names: list[str], row: int) -> dict[str, Any]:
         """Return the metrics' part of a snapshot, and start the next period."""
         positive, sums = self.positive(classes, names), self.events.close_period()
-        samples = [segment.sample for segment in self._segments]
+        sample = np.concatenate([segment.sample for segment in self._segments], axis=1)
+        n_compared = sum(segment.n_compared for segment in self._segments)
         span = widest(*(segment.span for segment in self._segments))
         windows = {
             "performance": self._period,
-            "recent": Window(self._recent, span, np.concatenate(samples, axis=1)),
+            "recent": Window(self._recent, span, sample, n_compared),
             "totals": self._total,
         }
         summary = {
@@ -157,7 +164,7 @@ class Windows:
         self._recent.forget_sides()
         for window in self._windows():
             window.tally.forget_sides()
-            window.sample = _NO_SAMPLE
+            window.sample, window.n_compared = _NO_SAMPLE, 0
         for each in self._slices.by_place.values():
             each.sums[3:] = [0] * 6
         self.events.forget_alerts()
@@ -194,6 +201,7 @@ class Windows:
         self._period.add(more)
         if not np.isnan(outcomes["incumbent"]).all():
             more.sample = sample_of(outcomes)
+            more.n_compared = more.sample.shape[1]
         self._total.add(more)
         self._segments[-1].add(more)
         self._recent.add(more.tally)
@@ -209,7 +217,7 @@ class Windows:
             figures["alerts_per_day"] = self.events.alerts_per_day(positive.side, lately)
             if window.sample.size:
                 name = self.incumbent_name or "the incumbent"
-                figures["compare"] = compare_sample(name, window.sample, positive.side)
+                figures["compare"] = window.compare(name, positive.side, figures)
         return figures
 
 
