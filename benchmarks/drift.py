@@ -1,7 +1,8 @@
 """The monitor's false alarms, delays and cost, beside river's drift detectors.
 
-Run `python -m benchmarks.drift [FOLDER] [--cards FILE] [--seeds N] [--only TABLE ...]`. FOLDER holds
-streams as CSV files, with the label in the column `label`. FILE is that of `card_fraud`.
+Run `python -m benchmarks.drift [FOLDER] [--cards FILE] [--seeds N] [--only TABLE ...]`.
+FOLDER holds streams as CSV files, with the label in the column `label`.
+FILE is the one that `card_fraud` takes.
 """
 
 import argparse

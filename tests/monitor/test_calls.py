@@ -113,6 +113,12 @@ BAD_CALLS = {
     "2 rows and 1 columns": lambda m: m.observe_many([{}, {}], [[1.0]], [2]),
     "y has 1 values": lambda m: m.observe_many([{}, {}], [[1.0], [1.0]], [2], [2]),
     "got {2: 7.0}": lambda m: m.observe_many([{}, {}], [[1.0], [7.0]], [2]),
+    "incumbent must be a number": lambda m: m.observe({}, {2: 1.0}, incumbent="high"),
+    "incumbent has 2": lambda m: m.observe_many([{}], [[1.0]], [2], incumbent=[1, 2]),
+    "kind must be one of input": lambda m: m.raise_alarm("concept", None, "No."),
+    "kind must be one of started": lambda m: m.note("crashed"),
+    "every must be": lambda m: m.heartbeat(1.0, 0),
+    "label '1' is spelled": lambda m: setattr(m, "positive", "1"),
     "distinct": lambda m: m.observe_many([{}], [[0.5, 0.5]], [2, 2]),
     "continuous": lambda m: m.observe_many([{}] * 2000, np.ones((2000, 1)), [2], range(2000)),
 }

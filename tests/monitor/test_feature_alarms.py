@@ -4,7 +4,15 @@ import numpy as np
 import pytest
 
 from stream_boost.monitor import DriftMonitor
-from tests.monitor.streams import autoregressive, feed, named, steady, watch, watch_feature
+from tests.monitor.streams import (
+    assert_agrees_with_its_evidence,
+    autoregressive,
+    feed,
+    named,
+    steady,
+    watch,
+    watch_feature,
+)
 
 SIZE = 20_000
 ROW = np.arange(SIZE)
@@ -17,18 +25,71 @@ def test_a_steady_stream_raises_no_alarm():
 
 
 @pytest.mark.parametrize("start", [1000, 5001, 5250, 5499])
-def test_half_a_standard_deviation_is_named_once_within_1000_events(start):
+def test_half_a_standard_deviation_is_named_once_within_400_events(start):
     stream = steady(12_000, seed=start, n_features=20)
     stream.columns["x7"][start:] += 0.5
     monitor, snapshots = watch(stream)
     assert named(monitor.alarms) == [("feature", "x7")]
-    assert start < monitor.alarms[0]["row"] <= start + 1000
+    assert start < monitor.alarms[0]["row"] <= start + 400
 
     (raised,) = [s for s in snapshots if s["alarms"]]
     feature = raised["features"]["x7"]
     assert (raised["status"], feature["state"]) == ("alarm", "drifted")
-    assert feature["current"][-1] > feature["reference"][-1]
+    evidence = monitor.alarms[0]["evidence"]
+    assert evidence["after"] > evidence["before"]
     assert (snapshots[-1]["status"], snapshots[-1]["features"]["x7"]["state"]) == ("ok", "steady")
+
+
+def test_half_a_standard_deviation_takes_under_200_events_as_a_rule():
+    delays = []
+    for seed in range(15):
+        start = 2000 + 67 * seed
+        values = np.random.default_rng(seed).normal(size=4000) + 0.5 * (ROW[:4000] >= start)
+        (alarm,) = watch_feature(values)[0]
+        delays.append(alarm["row"] - start)
+    assert min(delays) > 0 and np.median(delays) <= 200
+
+
+@pytest.mark.parametrize("values", [[0.1, 0.2, 0.3], [0.7], [-0.3, 1e-9, 12345.678]])
+@pytest.mark.parametrize("first", [True, False])
+def test_passing_through_float32_is_no_change(values, first):
+    values = np.random.default_rng(0).choice(values, 6000)
+    assert (
+        watch_feature(np.where((ROW[:6000] < 3000) == first, values.astype("f"), values))[0] == []
+    )
+
+
+@pytest.mark.parametrize(
+    ("usual", "ending"),
+    [
+        (["a", "b", "c"], 'a is "zed" rose from 0% to 40%.'),
+        (["a", "b"] * 200 + [f"rare{n}" for n in range(100)], '; "zed" alone is 40%.'),
+    ],
+)
+def test_a_new_category_is_named(usual, ending):
+    values = np.random.default_rng(0).choice(usual, 4000).astype(object)
+    values[(ROW[:4000] >= 3000) & (ROW[:4000] % 5 < 2)] = "zed"
+    (alarm,) = watch_feature(values.tolist())[0]
+    assert alarm["message"].endswith(ending)
+
+
+def test_the_evidence_is_the_change_that_the_text_names_even_with_gaps():
+    rng = np.random.default_rng(0)
+    values = np.where(
+        rng.random(5000) < 0.3, np.nan, rng.normal(size=5000) + 3 * (ROW[:5000] >= 3000)
+    )
+    (alarm,) = watch_feature(values)[0]
+    assert_agrees_with_its_evidence(alarm)
+    assert alarm["message"].startswith(
+        "Where a is present, the share of events in which it is above"
+    )
+    evidence, present = alarm["evidence"], values[: alarm["row"]]
+    present = present[~np.isnan(present)]
+    edge = float(evidence["measure"].split()[-1])
+    assert evidence["before"] == pytest.approx(np.mean(present[:1500] > edge), abs=0.02)
+    assert evidence["after"] == pytest.approx(
+        np.mean(present[-evidence["n_after"] :] > edge), abs=0.011
+    )
 
 
 def test_a_snapshot_holds_the_histogram_of_the_latest_block():
@@ -59,6 +120,7 @@ def test_one_change_raises_one_alarm(change):
     assert named(alarms) == [("feature", "a")]
     assert 12_100 < alarms[0]["row"] <= 13_100
     assert json.loads(json.dumps(snapshots, allow_nan=False)) == snapshots
+    assert_agrees_with_its_evidence(alarms[0])
 
 
 HABITS = {

@@ -1,4 +1,6 @@
+import numpy as np
 import pytest
+from sklearn.metrics import roc_auc_score
 
 from stream_boost.estimators.online import OnlineAdaBoostClassifier
 from stream_boost.monitor import DriftMonitor
@@ -67,6 +69,58 @@ def test_labels_that_trail_their_events_still_raise_alarms_and_end_periods():
     assert [s["events"] for s in snapshots[-3:]] == [500, 0, 0]
     assert named(monitor.alarms) == [("feature", "x1"), ("missing", "x2"), ("concept", None)]
     assert monitor.alarms[-1]["row"] == pytest.approx(4000 + delay, abs=200)
+
+
+@pytest.mark.parametrize("period", [20, 500])
+def test_a_batch_of_labels_is_counted_at_the_events_that_it_judges(period):
+    rng, snapshots = np.random.default_rng(0), []
+    monitor, is_right = (
+        DriftMonitor(period=period, on_snapshot=snapshots.append),
+        rng.random(3000) < 0.7,
+    )
+    for row in range(3000):
+        monitor.observe({}, {"a": 1.0}, id=row, t=10 * (row + 1))
+    for row in rng.permutation(3000).tolist():
+        monitor.label(row, "a" if is_right[row] else "b")
+    monitor.flush()
+    slices = [each for snapshot in snapshots for each in snapshot["judged"]]
+    assert max(len(snapshot["judged"]) for snapshot in snapshots) <= 16
+    assert all(
+        (s["from_time"], s["to_time"]) == (10 * s["from_row"], 10 * s["to_row"]) for s in slices
+    )
+    for end in (2560, 3000) if period == 20 else (500, 1500, 3000):
+        earlier = [each for each in slices if each["to_row"] <= end]
+        assert sum(each["labels"] for each in earlier) == end
+        assert sum(each["right"] for each in earlier) == is_right[:end].sum()
+
+
+@pytest.mark.parametrize("together", [False, True])
+def test_a_live_model_gives_each_labels_event_its_alert_and_its_incumbent(together):
+    rng, snapshots = np.random.default_rng(0), []
+    X = [{"x": x} for x in rng.normal(size=900).tolist()]
+    y, old = np.array([x["x"] + rng.normal() / 2 > 1.3 for x in X]), rng.random(900)
+    live = LiveModel(OnlineAdaBoostClassifier(), positive=True, threshold=0.15)
+    live.monitor = DriftMonitor(period=100, on_snapshot=snapshots.append)
+    if together:
+        decisions = live.score_many(X, t=np.arange(900.0), labels=y, delay=200, incumbent=old)
+        alerts, answered = decisions.alerts, decisions.probabilities.any(axis=1)
+    else:
+        decisions = []
+        for row, x in enumerate(X):
+            if row >= 200:
+                live.label(row - 200, y[row - 200].item())
+            decisions.append(live.score(x, id=row, t=row, incumbent=old[row]))
+        alerts, answered = np.array(
+            [(each.alert, bool(each.probabilities)) for each in decisions]
+        ).T
+    last, judged = snapshots[-1], answered & (np.arange(900) < 700)
+    totals, span = last["totals"], last["performance"]["span"]
+    assert span == {"from_row": 601, "from_time": 600, "to_row": 700, "to_time": 699}
+    assert totals["caught"] == (alerts & y & judged).sum() > 0
+    assert totals["false_alerts"] == (alerts & ~y & judged).sum() > 0
+    assert sum(snapshot["positive"]["alerts"] for snapshot in snapshots) == alerts.sum()
+    theirs = totals["compare"]["incumbent"]["auc"]
+    assert theirs == pytest.approx(roc_auc_score(y[judged], old[judged]), abs=1e-4)
 
 
 def test_a_forgotten_id_names_a_new_event():

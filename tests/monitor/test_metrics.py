@@ -1,11 +1,12 @@
 import json
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from sklearn import metrics
 
 from stream_boost.monitor import DriftMonitor
-from tests.monitor.streams import CLASSES, feed, steady, watch
+from tests.monitor.streams import CLASSES, feed, named, steady, watch
 
 
 def scored(probabilities, classes, labels):
@@ -57,6 +58,46 @@ def test_many_class_metrics_agree_with_scikit_learn(n_classes):
     confusion = metrics.confusion_matrix(y, predicted).tolist()
     assert got["confusion"] == (confusion if n_classes <= 20 else None)
 
+    labels, right, predictions = np.array([got["by_class"][str(c)] for c in range(n_classes)]).T
+    assert right / labels == pytest.approx(metrics.recall_score(y, predicted, average=None))
+    assert right / predictions == pytest.approx(metrics.precision_score(y, predicted, average=None))
+    errors = np.array(confusion) * (1 - np.eye(n_classes))
+    assert got["errors"] == errors.sum()
+    assert [n for *_, n in got["confusions"]] == sorted(errors.ravel(), reverse=True)[:20]
+    assert all(errors[int(true), int(said)] == n for true, said, n in got["confusions"])
+
+
+def test_lately_has_its_own_confusions_and_a_pooled_majority():
+    early = [({}, {"abcdefg"[row % 7]: 1.0}, "abcdefg"[(row + 1) % 7]) for row in range(3000)]
+    late = [({}, {"f": 1.0}, "fg"[row // 500 % 2]) for row in range(3000)]
+    last = feed(DriftMonitor(), early + late)[-1]
+    assert last["recent"]["confusions"] == [["g", "f", 1000]]
+    assert (last["recent"]["majority_accuracy"], last["recent"]["span"]["from_row"]) == (0.5, 4001)
+    assert sum(n for *_, n in last["totals"]["confusions"]) == last["totals"]["errors"] == 4500
+
+
+def test_600_classes_are_watched_to_the_end():
+    rng = np.random.default_rng(0)
+    y, x = rng.integers(600, size=4000), rng.normal(size=4000) + (np.arange(4000) >= 3000)
+    monitor = DriftMonitor()
+    last = monitor.observe_many(pa.table({"x": x}), np.eye(600)[y], range(600), y)[-1]
+    assert named(monitor.alarms) == [("feature", "x")]
+    assert (len(last["totals"]["by_class"]), last["totals"]["accuracy"]) == (100, 1)
+
+
+def test_classes_that_come_and_go_are_let_go():
+    monitor, snapshots = DriftMonitor(), []
+    for row in range(16_000):
+        snapshots += monitor.observe({}, {row // 5: 1.0}, id=row)
+        if row >= 30:
+            snapshots += monitor.label(row - 30, (row - 29) // 5)
+        if row == 12_345:
+            monitor = DriftMonitor.from_bytes(monitor.to_bytes())
+    last = snapshots[-1]
+    assert max(len(snapshot["classes"]) for snapshot in snapshots) < 2000
+    assert last["totals"]["accuracy"] == pytest.approx(0.8, abs=1e-3)
+    assert all(int(true) == int(said) + 1 for true, said, _ in last["totals"]["confusions"])
+
 
 def test_calibration_sets_confidence_beside_accuracy():
     got = scored([[0.95, 0.05]] * 4 + [[0.35, 0.65]] * 4, "ab", "aaab" + "bbaa")
@@ -95,6 +136,12 @@ def test_a_period_with_one_class_has_a_full_confusion_matrix_and_null_for_the_un
     performance = json.loads(json.dumps(last, allow_nan=False))["performance"]
     assert performance["confusion"] == [[10, 0], [0, 0]]
     assert performance["auc"] is performance["average_precision"] is None
+    assert performance["balanced_accuracy"] is None
+
+
+def test_a_model_that_has_predicted_nothing_has_no_estimated_accuracy():
+    first, second = feed(DriftMonitor(period=2), [({}, {})] * 3 + [({}, {"a": 0.9})])
+    assert (first["estimated_accuracy"], second["estimated_accuracy"]) == (None, 0.9)
 
 
 def test_accuracy_is_estimated_while_there_are_no_labels():

@@ -22,7 +22,7 @@ class RankCusum:
     threshold: float
     runs: np.ndarray  # by side, the counts of its run by bin
     sums: np.ndarray = field(default_factory=lambda: np.zeros(5))
-    crossed: int = _NO_SIDE  # it takes no more values once a side has
+    crossed: int = _NO_SIDE  # once a side has, the sums stand still and its run goes on
 
     def __post_init__(self) -> None:
         self.scores, self.sums = self.scores.astype(float).ravel(), self.sums.astype(float)
@@ -48,10 +48,9 @@ class RankCusum:
         return earlier
 
     def add(self, numbers: np.ndarray, edges: np.ndarray) -> None:
-        if self.crossed == _NO_SIDE:
-            limits = tuning.CUSUM_SLACK, self.threshold, 1 / tuning.CUSUM_TREND_MEMORY
-            numbers = np.ascontiguousarray(numbers)
-            self.crossed = _accumulate(numbers, edges, self.scores, self.sums, self.runs, *limits)
+        limits = tuning.CUSUM_SLACK, self.threshold, 1 / tuning.CUSUM_TREND_MEMORY
+        numbers = np.ascontiguousarray(numbers)
+        self.crossed = _accumulate(numbers, edges, self.scores, self.sums, self.runs, *limits)
 
     @property
     def has_crossed(self) -> bool:
@@ -90,19 +89,17 @@ def _accumulate(
             trend_before_fall = trend_before_fall if fall else -trend
     sums[_RISE], sums[_FALL], sums[_TREND] = rise, fall, trend
     sums[_TREND_BEFORE + _RISE], sums[_TREND_BEFORE + _FALL] = trend_before_rise, trend_before_fall
-    _extend_run(runs[_RISE], numbers, edges, rise_start, stop)
-    _extend_run(runs[_FALL], numbers, edges, fall_start, stop)
+    _extend_run(runs[_RISE], numbers, edges, rise_start)
+    _extend_run(runs[_FALL], numbers, edges, fall_start)
     return _RISE if rise > threshold else _FALL if fall > threshold else _NO_SIDE
 
 
 @inner
-def _extend_run(
-    run: np.ndarray, numbers: np.ndarray, edges: np.ndarray, start: int, stop: int
-) -> None:
+def _extend_run(run: np.ndarray, numbers: np.ndarray, edges: np.ndarray, start: int) -> None:
     """A `start` above 0 begins a new run."""
     for place in range(len(run) if start else 0):
         run[place] = 0
-    for row in range(start, stop):
+    for row in range(start, len(numbers)):
         run[_bin_of(numbers[row], edges)] += numbers[row] == numbers[row]
 
 

@@ -109,8 +109,10 @@ class SeasonMemory:
                 return True
         return False
 
-    def has_seen(self, moved: list[int], before: float, after: float) -> bool:
-        return bool((self._progress(moved, before, after)[:-1] > 0.4).any())
+    def is_return(self, moved: list[int], before: float, after: float, now: float) -> bool:
+        """Whether, on a Monday, a share is going back to where it stood before the weekend."""
+        is_earlier = now - np.array(self.times) > 2 * DAY
+        return bool((self._progress(moved, before, after)[is_earlier] > 0.4).any())
 
     def _progress(self, moved: list[int], before: float, after: float) -> np.ndarray:
         """How far along this move the share stood at each time, from 0 to 1."""

@@ -98,7 +98,7 @@ class FeatureDetector:
         assert cusum and reference is not None
         counts, is_gradual = cusum.crossing_run()
         size = counts.sum() / (1 - min(_missing_share(self.presence.reference) or 0, 0.99))
-        began = size - _START_ERROR, size + tuning.STEP + _START_ERROR
+        began = size - _START_ERROR, size + _START_ERROR
         moved = Shift.bins_that_moved(reference, counts, True)
         shift = Shift(1 + 1 / size, reference, counts, moved, is_gradual, began)
         if self.growth.may_grow(clock) or self.values.is_expected(shift, clock):
@@ -125,12 +125,14 @@ class FeatureDetector:
             self.growth.update(column.numbers, clock)
         else:
             table = self._tabulate_categories(*as_categories(column))
+        was_calendar = self.calendar.is_calendar
         if self.calendar.is_possible:
             fault = self._check_calendar(column, times, clock) or fault
         found = self._test_presence(table, column, clock, caution)
 
         shift = values.update(table, is_ordered, tuning.LEAST_CHANGE["feature"], clock, caution)
-        if shift and not (self.calendar.is_calendar or self._may_be_warming(shift, clock)):
+        is_calendar = self.calendar.is_calendar or (was_calendar and fault)
+        if shift and not (is_calendar or self._may_be_warming(shift, clock)):
             values.raise_alarm(shift, is_ordered)
             found.append(
                 self._of_numbers(shift) if is_ordered else self._of_categories(shift, column)

@@ -154,7 +154,7 @@ class HistogramTest:
             self.restart()
         elif is_first_turn and clock.is_weekend:
             self.held_until = clock.next_monday
-        elif is_first_turn and (clock.began_on_weekend or self.seasons.has_seen(*move)):
+        elif is_first_turn and (clock.began_on_weekend or self.seasons.is_return(*move, clock.now)):
             self.restart()
         elif clock.is_day_unknown or (shift.is_gradual and clock.age < tuning.DAY):
             self.held_until = clock.started + tuning.DAY

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from stream_boost.monitor import tuning
+from stream_boost.monitor.detectors.cycles import StreamClock
 from stream_boost.monitor.detectors.statistics import AlarmBackoff, share_evidence
 
 # A history has a column for each block.
@@ -27,6 +28,7 @@ class RateTest:
     """
 
     history: np.ndarray = field(default_factory=_no_history)
+    past: np.ndarray = field(default_factory=_no_history)  # with the blocks of alarms too
     before_alarm: np.ndarray | None = None  # the history, while an alarm is active
     alarm_row: int = 0
     judged_since: int = 0  # positives among the events from `alarm_row` on
@@ -36,24 +38,34 @@ class RateTest:
     def is_active(self) -> bool:
         return self.before_alarm is not None
 
-    def update(self, count: int, size: int, time: float, row: int) -> Counts | None:
+    def update(self, count: int, size: int, clock: StreamClock, row: int) -> Counts | None:
         """Take a block's occurrences, and return the change that earns an alarm."""
         self.backoff.fade()
         if not size:
             return None
-        block = [[count], [size], [time]]
-        self.history = np.concatenate([self.history[:, 1 - tuning.RATE_HISTORY :], block], axis=1)
+        block = [[count], [size], [clock.now]]
+        self.history, self.past = (
+            np.concatenate([blocks[:, 1 - tuning.RATE_HISTORY :], block], axis=1)
+            for blocks in (self.history, self.past)
+        )
         if self.before_alarm is not None:
             self._check_recovery(self.before_alarm)
             return None
         counts, sizes = self.history[:_TIME, ::-1].cumsum(axis=1)
         whole = counts.item(-1), sizes.item(-1)
+        # Until a day has been seen, a moderate change may be the night.
+        factor = tuning.RATE_FACTOR ** (2 if 2 * tuning.HOUR <= clock.age < tuning.DAY else 1)
         for span in tuning.RATE_SPANS:
             if 2 * span > len(counts):
                 break
             now = counts.item(span - 1), sizes.item(span - 1)
             earlier = whole[0] - now[0], whole[1] - now[1]
-            if self._has_changed(earlier, now, span):
+            is_large = not _is_near(now[0] / now[1], earlier[0] / earlier[1], factor)
+            if (
+                is_large
+                and earlier[0] >= tuning.RATE_REFERENCE
+                and self._has_changed(earlier, now, span)
+            ):
                 self.before_alarm, self.history = self.history[:, :-span], self.history[:, -1:]
                 self.alarm_row, self.judged_since = row, 0
                 self.backoff.recent_alarms += 1
@@ -64,9 +76,7 @@ class RateTest:
     def _has_changed(
         self, earlier: tuple[float, float], now: tuple[float, float], span: int
     ) -> bool:
-        usual, rate = earlier[0] / earlier[1], now[0] / now[1]
-        if earlier[0] < tuning.RATE_REFERENCE or _is_near(rate, usual, tuning.RATE_FACTOR):
-            return False
+        usual = earlier[0] / earlier[1]
         strength = share_evidence(*earlier, *now) / (tuning.RATE_EVIDENCE * self.backoff.factor)
         return (
             strength > 1
@@ -85,15 +95,22 @@ class RateTest:
         return float(ratio + max(0, ratio - 1 - 2 * (2 / n_chunks) ** 0.5) * (span / width - 1))
 
     def _is_seasonal(self, usual: float, now: tuple[float, float], span: int) -> bool:
-        """Whether the rate was much the same at this time a day or a week ago."""
-        counts, sizes, times = self.history
+        """Whether the rate was much the same a day or a week ago, and has been back since."""
+
+        def progress(blocks: np.ndarray) -> float:
+            rate = blocks[_COUNT].sum() / blocks[_SIZE].sum()
+            return (rate - usual) / (now[0] / now[1] - usual)
+
+        earlier, times = self.past[:, :-span], self.past[_TIME]
         for cycle in (tuning.DAY, tuning.WEEK):
-            then = (times > times[-span - 1] - cycle) & (times <= times[-1] - cycle)
-            if then.any() and not then[-span:].any():
-                past = counts[then].sum(), sizes[then].sum()
-                progress = (past[0] / past[1] - usual) / (now[0] / now[1] - usual)
-                if progress > 0.5 and share_evidence(*past, *now) < tuning.RATE_EVIDENCE / 3:
-                    return True
+            is_later = earlier[_TIME] > times[-1] - cycle
+            then = earlier[:, (earlier[_TIME] > earlier[_TIME, -1] - cycle) & ~is_later]
+            if not (then.size and is_later.any() and progress(then) > 0.5):
+                continue
+            evidence = share_evidence(then[_COUNT].sum(), then[_SIZE].sum(), *now)
+            since = np.array_split(earlier[:, is_later], min(_LEAST_CHUNKS, is_later.sum()), axis=1)
+            if evidence < tuning.RATE_EVIDENCE / 2 and min(map(progress, since)) < 0.25:
+                return True
         return False
 
     def _check_recovery(self, before: np.ndarray) -> None:

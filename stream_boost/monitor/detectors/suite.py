@@ -116,7 +116,7 @@ class Suite:
             counts = map(np.count_nonzero, (outcomes[ALERTS[positive.side]], predicted != NONE))
             n_alerts, n_answered = map(int, counts)
             row = outcomes["row"].item(-1)
-            if change := rare.alerts.update(n_alerts, n_answered, tests.clock.now, row):
+            if change := rare.alerts.update(n_alerts, n_answered, tests.clock, row):
                 measure = f'The share of events that are alerts for "{positive.name}"'
                 evidence = Evidence(measure, "events", ["alert", "no alert"], *change, [0])
                 found.append(Finding("alerts", None, f"{evidence.sentence()}.", evidence))
@@ -199,7 +199,7 @@ class Suite:
         rare.alerts.judged_since += int((rows > rare.alerts.alarm_row).sum())
         rare.labels.judged_since += len(rows)
         size = int((outcomes["side"] != NONE).sum())
-        if not (change := rare.labels.update(len(rows), size, self._tests.label_clock.now, 0)):
+        if not (change := rare.labels.update(len(rows), size, self._tests.label_clock, 0)):
             return []
         measure = f'The share of labels that are "{positive.name}"'
         evidence = Evidence(measure, "labels", [positive.name, "the rest"], *change, [0])

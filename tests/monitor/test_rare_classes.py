@@ -1,0 +1,129 @@
+import numpy as np
+import pytest
+from sklearn import metrics
+
+from stream_boost.monitor import DriftMonitor
+from tests.monitor.streams import (
+    active,
+    assert_agrees_with_its_evidence,
+    feed,
+    frauds,
+    named,
+    watch_frauds,
+)
+
+DAY = 86_400
+
+
+def test_caught_missed_and_false_alerts_are_pooled_over_enough_positives():
+    is_fraud, chances = frauds(30_000)
+    alerts = chances > 0.1
+    monitor, snapshots = watch_frauds(is_fraud, chances, alerts=alerts, t=10.0 * np.arange(30_000))
+    assert monitor.alarms == []
+    last = snapshots[-1]
+    for figures in (last["recent"], last["totals"]):
+        rows = slice(figures["span"]["from_row"] - 1, None)
+        _, false, missed, caught = metrics.confusion_matrix(is_fraud[rows], alerts[rows]).ravel()
+        assert [figures[n] for n in ("caught", "missed", "false_alerts")] == [caught, missed, false]
+        oracle = metrics.average_precision_score(is_fraud[rows], chances[rows])
+        assert figures["average_precision"] == pytest.approx(oracle, abs=0.005)
+    assert 48 <= last["recent"]["caught"] + last["recent"]["missed"] < 80
+    assert last["totals"]["alerts_per_day"] == pytest.approx(alerts.mean() * DAY / 10, rel=1e-3)
+    assert last["recent"]["alerts_per_day"] == pytest.approx(alerts[-DAY // 10 :].sum(), rel=0.15)
+    assert sum(each["caught"] for s in snapshots for each in s["judged"]) == caught
+    assert last["positive"] | {"alerts": 0} == {
+        "class": "fraud",
+        "is_rare": True,
+        "leads": True,
+        "alerts": 0,
+    }
+
+
+@pytest.mark.parametrize("scale", [1, 0.01])
+@pytest.mark.parametrize("seed", range(2))
+def test_noise_is_found_within_40_positives_and_stays_until_the_model_recovers(seed, scale):
+    is_fraud, chances = frauds(45_000, seed, separation=2.3, noise=slice(12_000, 35_000))
+    monitor, snapshots = watch_frauds(is_fraud, chances * scale)
+    (alarm,) = [alarm for alarm in monitor.alarms if alarm["kind"] == "ranking"]
+    assert 0 < is_fraud[12_000 : alarm["row"]].sum() <= 40
+    assert all("ranking" in active(s) for s in snapshots if alarm["row"] <= s["row"] <= 35_000)
+    assert "ranking" not in active(snapshots[-1])
+    assert 'ranks "fraud" worse' in alarm["message"]
+    assert_agrees_with_its_evidence(alarm)
+
+
+def test_noise_on_another_scale_is_not_mistaken_for_skill():
+    is_fraud, chances = frauds(20_000)
+    chances[12_000:] = np.random.default_rng(0).uniform(0.3, 0.45, 8000)
+    assert "ranking" in active(watch_frauds(is_fraud, chances)[1][-1])
+
+
+def test_a_model_that_still_ranks_but_catches_none_is_in_alarm_until_it_catches_again():
+    is_fraud, chances = frauds(50_000)
+    chances[15_000:40_000] /= 100
+    monitor, snapshots = watch_frauds(is_fraud, chances)
+    assert sorted(named(monitor.alarms)[:2]) == [("alerts", None), ("recall", None)]
+    assert {s["status"] for s in snapshots if 20_000 <= s["row"] <= 40_000} == {"alarm"}
+    assert not active(snapshots[-1]) & {"recall", "ranking"}
+    for alarm in monitor.alarms:
+        assert_agrees_with_its_evidence(alarm)
+
+
+@pytest.mark.parametrize("factor", [0, 4])
+def test_the_volume_of_alerts_is_watched_with_no_labels(factor):
+    rows = np.arange(40_000)
+    rate = np.where((rows >= 12_000) & (rows < 28_000), 0.006 * factor, 0.006)
+    is_alert = np.random.default_rng(0).random(40_000) < rate
+    monitor, snapshots = watch_frauds(is_alert, 0.1 + 0.8 * is_alert, slice(0))
+    (alarm,) = monitor.alarms
+    assert 12_000 < alarm["row"] <= 17_000 and 'alerts for "fraud"' in alarm["message"]
+    assert (active(snapshots[55]), active(snapshots[-1])) == ({"alerts"}, set())
+
+
+def test_alerts_that_follow_the_day_raise_no_alarm():
+    times = np.arange(60_000) * 8.64
+    is_alert = np.random.default_rng(0).random(60_000) < np.where(
+        times % DAY < DAY / 4, 0.015, 0.005
+    )
+    assert watch_frauds(is_alert, 0.1 + 0.8 * is_alert, slice(0), t=times)[0].alarms == []
+
+
+@pytest.mark.parametrize(("before", "after"), [(0.004, 0.04), (0.0015, 0.015), (0.006, 0)])
+def test_a_change_in_the_rare_class_is_named_once(before, after):
+    is_fraud, chances = frauds(30_000, rate=np.where(np.arange(30_000) < 22_000, before, after))
+    monitor, _ = watch_frauds(is_fraud, chances)
+    (alarm,) = [alarm for alarm in monitor.alarms if alarm["kind"] == "label"]
+    verb = "rose" if after else "fell"
+    assert alarm["message"].startswith(f'The share of labels that are "fraud" {verb}')
+    assert_agrees_with_its_evidence(alarm)
+
+
+def test_a_named_class_is_judged_among_many_and_a_stray_label_changes_nothing():
+    rng = np.random.default_rng(0)
+    table = rng.dirichlet(np.ones(4), 2000)
+    y = (table.cumsum(axis=1) > rng.random((2000, 1))).argmax(axis=1)
+    monitor = DriftMonitor(positive=2)
+    monitor.observe_many([{}] * 2000, table, range(4), y)
+    totals = monitor.totals()
+    assert totals["auc"] == pytest.approx(metrics.roc_auc_score(y == 2, table[:, 2]), abs=1e-3)
+    assert totals["caught"] == ((y == 2) & (table.argmax(axis=1) == 2)).sum()
+    monitor.positive = 3
+    assert (monitor.totals()["missed"], monitor.totals()["accuracy"]) == (0, totals["accuracy"])
+
+    monitor, _ = watch_frauds(*frauds(3000, rate=0.02))
+    before = monitor.totals()
+    feed(monitor, [({}, {"ok": 1.0}, "Fraud!")])
+    assert monitor.totals()["average_precision"] == before["average_precision"] is not None
+
+
+def test_the_rare_class_detectors_are_saved():
+    is_fraud, chances = frauds(20_000, rate=0.02, noise=slice(9000, 15_000))
+    given = {"t": 40.0 * np.arange(20_000), "incumbent": np.random.default_rng(0).random(20_000)}
+    expected = watch_frauds(is_fraud, chances, monitor=DriftMonitor(period=2000), **given)[1]
+    monitor, snapshots = DriftMonitor(period=2000), []
+    for start in range(0, 20_000, 1730):
+        part = slice(start, start + 1730)
+        now = {name: values[part] for name, values in given.items()}
+        snapshots += watch_frauds(is_fraud[part], chances[part], monitor=monitor, **now)[1]
+        monitor = DriftMonitor.from_bytes(monitor.to_bytes())
+    assert snapshots == expected and ("ranking", None) in named(monitor.alarms)
