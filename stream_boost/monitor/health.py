@@ -45,7 +45,10 @@ def health(
         *_learning(snapshot),
         *_quality(snapshot),
     ]
-    reasons = [reason for reason in found if reason[0] != "ok"] or [*found, _no_alarm(snapshot)]
+    reasons = [reason for reason in found if reason[0] != "ok"] or [
+        *found,
+        *_when_healthy(snapshot),
+    ]
     reasons.sort(key=lambda reason: list(STATUSES).index(reason[0]))
     whole = _described(reasons[0][0], " ".join(text for _, text in reasons))
     return whole | {"reasons": [_described(*reason) for reason in reasons]}
@@ -69,13 +72,18 @@ def _subject(alarm: Data) -> str:
     return alarm["kind"] if alarm["feature"] is None else alarm["feature"]
 
 
-def _no_alarm(snapshot: Data) -> Reason:
+def _when_healthy(snapshot: Data) -> Iterator[Reason]:
+    span = snapshot["recent"].get("span")
+    if span and (lag := snapshot["row"] - span["to_row"]) > tuning.LABEL_SILENCE:
+        yield "ok", f"Labels come late: the latest {lag:,} events are not judged yet."
     ended = (snapshot.get("last_alarm") or {}).get("ended_row")
     if ended is not None:
-        return "ok", f"No alarm has been active since event {ended:,}."
-    return "ok", "No alarm is active." if snapshot["totals"][
-        "alarms"
-    ] else "No alarm has been raised."
+        yield "ok", f"No alarm has been active since event {ended:,}."
+    else:
+        yield (
+            "ok",
+            f"No alarm {'is active' if snapshot['totals']['alarms'] else 'has been raised'}.",
+        )
 
 
 def _silence(
@@ -132,8 +140,11 @@ def _quality(snapshot: Data) -> Iterator[Reason]:
             "unjudged",
             f"The model gave no prediction for {unanswered:,} of the last {events:,} events.",
         )
-    if not recent["labels"]:
-        yield "unjudged", "No label has been judged, so how well the model does is unknown."
+    if not judged:
+        yield (
+            "unjudged",
+            "No recent prediction has a label yet, so how well the model does is unknown.",
+        )
     elif judged < tuning.LABELS_TO_JUDGE:
         needed = f"it takes {tuning.LABELS_TO_JUDGE} to judge the model"
         yield "unjudged", f"Only {judged:,} recent predictions have a label, and {needed}."
@@ -153,14 +164,15 @@ def _on_rare_class(recent: Data, name: str, judged: int) -> Reason:
         return "unjudged", f'{positives} of the last {judged:,} labels are "{name}", and {needed}.'
     chance, precision = positives / judged, recent["average_precision"]
     ranking = f"average precision is {precision:.3f}, where chance gets {chance:.3f}"
-    catches = f'caught {caught or "none"} of the last {positives:,} "{name}"'
+    catches = f'caught {caught or "none"} of the last {positives:,} cases of "{name}"'
     error = ((1 / positives + 1 / max(judged - positives, 1)) / 12) ** 0.5  # of a chance AUC
     is_clear = recent["auc"] - 0.5 > tuning.LEAST_LEAD * error
     if not is_clear or precision < min(tuning.LEAST_LIFT * chance, (1 + chance) / 2):
         return "weak", f"The model ranks little or no better than chance: {ranking}. It {catches}."
     if not caught:
         return "weak", f"The model {catches}, though its {ranking}. Is the threshold too high?"
-    return "ok", f"The model {catches}, with {recent['false_alerts']:,} false alerts; {ranking}."
+    false = f"{recent['false_alerts']:,} false alert{'' if recent['false_alerts'] == 1 else 's'}"
+    return "ok", f"The model {catches}, with {false}; {ranking}."
 
 
 def _on_accuracy(recent: Data, judged: int) -> Reason:

@@ -19,7 +19,7 @@ class Judged(NamedTuple):
     last_labels: list[Any]  # what a no-change baseline would have answered
     after: np.ndarray  # how many rows of the batch had been scored by then
     ago: np.ndarray | None = None  # how many events had been scored since each
-    times: Sequence[float | None] | None = None  # of the events
+    times: np.ndarray | None = None  # of the events
     alerts: np.ndarray | None = None
     incumbent: np.ndarray | None = None
 

@@ -204,7 +204,9 @@ class TableReplay:
             taught = _as_table(taught, self._driver.nominal)
         columns = [column for column in taught.columns if column.name not in entities]
         entries = books.live.ledger.entries[lessons["place"][rows]]
-        times = [None if time != time else time for time in entries["time"].tolist()]
+        times = entries["time"]
+        if np.isnan(times).any():  # these came before the first that had a time
+            times = np.where(np.isnan(times), None, times)
         return Judged(
             Table(columns, taught.n_rows).take(rows),
             by_code.reshape(len(rows), n_codes)[:, books.codes(classes)],

@@ -19,7 +19,9 @@ def test_healthy_gives_its_evidence_from_the_figures_of_lately(healthy):
     last = healthy[1][-1]
     caught, missed = last["recent"]["caught"], last["recent"]["missed"]
     assert last["status"] == "ok" and last["health"] == health(last)
-    assert f'caught {caught} of the last {caught + missed} "fraud"' in last["health"]["text"]
+    assert (
+        f'caught {caught} of the last {caught + missed} cases of "fraud"' in last["health"]["text"]
+    )
     assert last["health"]["text"].endswith("No alarm has been raised.")
 
 
@@ -52,7 +54,7 @@ def test_a_model_must_beat_both_baselines(label_of, words):
 
 @pytest.mark.parametrize(
     ("labelled", "words"),
-    [(slice(0), "No label"), (slice(None, None, 50), "Only 30"), (slice(None), "it takes 10")],
+    [(slice(0), "No recent"), (slice(None, None, 50), "Only 30"), (slice(None), "it takes 10")],
 )
 def test_without_enough_labels_or_positives_it_is_not_judged(labelled, words):
     last = watch_frauds(*frauds(1500, rate=0.002), labelled)[1][-1]
@@ -76,6 +78,7 @@ def test_labels_that_always_come_in_batches_have_not_stopped():
     in_batch = np.arange(30_000) % 6000 < 1000
     _, snapshots = watch_frauds(*frauds(30_000, rate=0.05), in_batch)
     assert {snapshot["status"] for snapshot in snapshots[13:]} == {"ok"}
+    assert "the latest 5,000 events are not judged yet" in snapshots[-1]["health"]["text"]
 
 
 def test_a_key_is_silent_when_the_others_have_gone_on_or_nothing_is_written(healthy):

@@ -1,6 +1,7 @@
 import copy
 import json
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,7 +11,8 @@ from stream_boost.dashboard.snapshots import parse
 from stream_boost.estimators.blended import StreamBoostClassifier
 from stream_boost.monitor import DriftMonitor
 from tests.monitor.streams import eventful, feed, named
-from tests.monitor.write_fixtures import FIXTURES, SAVED_AT
+
+FIXTURES, SAVED_AT = Path(__file__).parent / "fixtures", 2520  # of `eventful`, by version 1
 
 
 def with_late_labels(monitor, rows, span):

@@ -91,7 +91,7 @@ class PositivesDetector:
             found.append(self._of_ranking(run, positive.name))
         is_missed = ~outcomes[ALERTS[self.side]][truth]
         if (run := self.recall.update(is_missed.astype(int), _NONE_CAUGHT)) is not None:
-            measure = f'The share of "{positive.name}" that the model catches'
+            measure = f'The share of cases of "{positive.name}" that the model catches'
             evidence = Evidence(
                 measure, "positives", ["caught", "missed"], self.recall.reference, run, [0]
             )
@@ -106,9 +106,8 @@ class PositivesDetector:
         )
         between = [f"{low} to {high}" for low, high in pairwise(edges)]
         bins = [f"top {edges[0]}", *between, f"bottom {percent(1 - tuning.RANK_EDGES[-1])}"]
-        measure = f'The share of "{name}" that scores in the top {edges[n_best - 1]}'
+        measure = f'The share of cases of "{name}" that score in the top {edges[n_best - 1]}'
         evidence = Evidence(measure, "positives", bins, reference, run, list(range(n_best)))
-        message = (
-            f'The model ranks "{name}" worse. {evidence.sentence()}, over the last {run.sum():.0f}.'
-        )
+        change = f"{evidence.sentence()}, over the last {run.sum():.0f}"
+        message = f'The model ranks "{name}" worse than it did. {change}.'
         return Finding("ranking", None, message, evidence)

@@ -38,6 +38,12 @@ class RateTest:
     def is_active(self) -> bool:
         return self.before_alarm is not None
 
+    @property
+    def is_sharper(self) -> bool:
+        """Whether it would find any change that the test of the labels' histogram would."""
+        count, size = self.history[:_TIME].sum(axis=1)
+        return tuning.RATE_REFERENCE <= count < tuning.LEAST_CHANGE["label"] * size
+
     def update(self, count: int, size: int, clock: StreamClock, row: int) -> Counts | None:
         """Take a block's occurrences, and return the change that earns an alarm."""
         self.backoff.fade()

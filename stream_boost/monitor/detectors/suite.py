@@ -95,10 +95,10 @@ class Suite:
         if positive and (rare := self._rare(positive)):
             found += rare.positives.add_block(outcomes, positive)
             # The two tests of the labels report a change once between them.
-            if rare.labels.is_active and len(names) <= 2:
-                mix = []
+            is_covered = len(names) <= 2 and (rare.labels.is_active or rare.labels.is_sharper)
             rate = self._test_label_rate(rare, outcomes, positive)
-            mix = mix if tests.labels.state == "drifted" else rate
+            if is_covered or tests.labels.state != "drifted":
+                mix = rate
         tests.label_clock.end_block()
         return self._after_labels(found + mix)
 
