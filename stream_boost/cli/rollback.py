@@ -92,7 +92,7 @@ def _roll_back(folder: StateFolder, arguments: Namespace) -> None:
         if first.position and begins_earlier:
             log.warning("labels from before the oldest state, number %d, stay in", first.number)
     assert chosen is not None
-    n_since = current.live.counts["scored"] - chosen.events
+    n_since = current.monitor.rows - chosen.events
     log.info("replaying %s events on state %d", f"{n_since:,}", chosen.number)
 
     earlier = read_checkpoint(paths[chosen])

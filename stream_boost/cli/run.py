@@ -97,7 +97,7 @@ def _starting_point(
     _check_id(arguments.id, _ALERT_KEYS if live.has_alerts else ())
     if live.paused:  # it said so before it was saved, perhaps to someone else
         log.warning("%s", live.paused)
-    lines = Lines(arguments, live)
+    lines = Lines(arguments, state)
     is_changed = not state.summary.number or settings != (live.options(), live.model.conventions)
     return state, journal, lines, is_changed
 

@@ -230,3 +230,12 @@ def test_an_older_checkpoint_put_back_by_hand_is_not_overrun_in_silence(cli):
     assert "not the latest" in cli("run", "--state", "state", status=1).err
     shutil.rmtree("state/history")
     assert "after 10 events" in cli("run", "--state", "state").err
+
+
+def test_the_newest_earlier_state_can_stand_in_for_a_damaged_checkpoint(cli):
+    run(cli, LINES[:100])
+    run(cli, LINES[100:200])
+    Path("state/checkpoint.sb").write_text("damaged")
+    assert "checkpoint.sb: not a stream_boost file" in cli("run", "--state", "state", status=1).err
+    max(Path("state/history").glob("state-*.sb")).replace("state/checkpoint.sb")
+    assert answers_of(run(cli, LINES[:300])) == answers_of(run(cli, LINES[:300], state="unbroken"))

@@ -55,7 +55,7 @@ class Summary(msgspec.Struct, frozen=True):
     left_out: tuple[LeftOut, ...] = ()
     saved_at: float = 0.0  # by the wall clock
     time: float | None = None  # by the events' own, if they have one
-    events: int = 0
+    events: int = 0  # of this folder, as its alarms count them
     learned: int = 0
     # Of the latest labels, as the monitor last judged them.
     accuracy: float | None = None
@@ -101,15 +101,15 @@ class Checkpoint:
 
     def next_state(self, position: int, now: float, **changes: Any) -> Tree:
         """Take a new number, and return a quick copy for another thread to write."""
-        live, counts = self.live, self.live.counts
+        live = self.live
         self.summary = msgspec.structs.replace(
             self.summary,
             number=self.summary.number + 1,
             position=position,
             saved_at=now,
             time=None if live.time is None else live.now,
-            events=counts["scored"],
-            learned=counts["learned"],
+            events=self.monitor.rows,
+            learned=live.counts["learned"],
             **changes,
         )
         return {

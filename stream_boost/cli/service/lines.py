@@ -9,12 +9,12 @@ import msgspec
 
 from stream_boost.cli.files.text import MAX_LINE
 from stream_boost.cli.models import label_name, line_reader
+from stream_boost.cli.service.checkpoint import Checkpoint
 from stream_boost.cli.service.journal import Record
 from stream_boost.encoding.values import interpret
 from stream_boost.serving.driver import read_time
 from stream_boost.serving.join import identifier
 from stream_boost.serving.judged import read_score
-from stream_boost.serving.live import LiveModel
 
 _MOST_FIELDS = 50_000  # remembered; sparse events bring new ones for ever
 _MOST_NOTES = 4  # fields that a label may carry, such as who gave it and when
@@ -24,7 +24,8 @@ _LEAST_TIME = 1e9  # seconds since 1970, so September 2001
 class Lines:
     """Reads lines for one live model."""
 
-    def __init__(self, arguments: Namespace, live: LiveModel) -> None:
+    def __init__(self, arguments: Namespace, state: Checkpoint) -> None:
+        live, self._monitor = state.live, state.monitor
         self.reader = line_reader(arguments, live)
         self._live, self._time, self._compare = live, live.time, arguments.compare
         self.id_key, self._label_key = arguments.id, label_name(arguments, live)
@@ -51,7 +52,7 @@ class Lines:
             raise ValueError(f"no features, nor both {self.id_key!r} and {self._label_key!r}")
         if label is not None:
             record.label_time = self._label_time(t, now)
-            record.label_event = self._live.counts["scored"] + (record.x is not None)
+            record.label_event = self._monitor.rows + (record.x is not None)
         return record, id
 
     def see_event(self, x: dict[str, Any]) -> None:
