@@ -85,7 +85,7 @@ def parser() -> argparse.ArgumentParser:
     add = command("run", "serve and learn the events and labels that come on standard input")
     add("--state", required=True, metavar="FOLDER", help="for checkpoints, snapshots and rejects")
     add("--label", metavar="KEY", help="default: the column that the model learned, or label")
-    add("--id", default="id", metavar="KEY", help="joins a label to its event (default: id)")
+    add("--id", metavar="KEY", help="joins a label to its event (default: id)")
     add("--from", dest="start", metavar="MODEL", help="start from a saved model")
     add("--checkpoint-every", type=_within(1), default=60, metavar="SECONDS", help="default: 60")
     add("--compare", metavar="KEY", help="have the monitor judge these scores beside the model's")

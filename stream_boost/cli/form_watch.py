@@ -3,6 +3,7 @@
 import functools
 import logging
 import shlex
+import sys
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -42,7 +43,7 @@ class _Known:
     def mismatch(self, name: str, values: list[Any]) -> Mismatch | None:
         """`values` are one field's raw ones, with None where an event has none."""
         form, nominal = self.forms[name], name in self._nominal
-        if not nominal and _PLAIN_NUMBERS.issuperset(map(type, values)):
+        if not nominal and _PLAIN_NUMBERS.issuperset(map(type, values)) and _fit_floats(values):
             return form.mismatch([value for value in values if value == value], ())
         meanings = [interpret(name, value, nominal) for value in values if value is not None]
         texts = [meaning for meaning in meanings if isinstance(meaning, str)]
@@ -159,6 +160,11 @@ class FormWatch:
                 f"they have {listed(list(events[-1]))}"
             )
         return doubts
+
+
+def _fit_floats(numbers: list[Any]) -> bool:
+    """JSON's whole numbers may be of any size."""
+    return all(abs(number) < sys.float_info.max for number in numbers if type(number) is int)
 
 
 def digit_ids(batch: Batch, entities: Sequence[str]) -> dict[str, bool | None]:

@@ -101,6 +101,9 @@ def _roll_back(folder: StateFolder, arguments: Namespace) -> None:
             saver.save(journal.end, with_model=False)
     undone = current.summary.number
     state = rewound(earlier, current, journal, [left_out])
+    if state.summary.left_out == current.summary.left_out:
+        print("That rollback is done already, so nothing changes.")
+        return
     done = f"Went back to state {chosen.number}, and left out {len(labels):,} labels."
     notices = state.monitor.note("rolled_back", done, time.time()) + state.monitor.note("stopped")
     with Saver(folder, state) as saver:

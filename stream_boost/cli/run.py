@@ -9,9 +9,11 @@ from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import msgspec
+
 from stream_boost.cli.models import label_name, live_model, with_options
 from stream_boost.cli.outputs import check_outputs
-from stream_boost.cli.service.checkpoint import Checkpoint
+from stream_boost.cli.service.checkpoint import Checkpoint, Keys
 from stream_boost.cli.service.folder import StateFolder
 from stream_boost.cli.service.journal import Journal
 from stream_boost.cli.service.lines import Lines, as_object
@@ -29,7 +31,6 @@ _ALERT_KEYS = ("alert", "reasons")
 
 
 def main(arguments: Namespace) -> None:
-    _check_id(arguments.id, [arguments.label, *_REPLY_KEYS])
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(StateFolder(arguments.state))
         check_outputs([str(folder.snapshots), str(folder.rejects)], inputs=["-"])
@@ -44,7 +45,7 @@ def main(arguments: Namespace) -> None:
 
         pipes = stack.enter_context(Pipes())
         reporter = Reporter(folder, state, saver.see_snapshot)
-        state.monitor.incumbent_name = arguments.compare or state.monitor.incumbent_name
+        state.monitor.incumbent_name = arguments.compare
         reporter.note("resumed" if is_resumed else "started")
         server = Server(state, lines, journal, pipes, saver, reporter, arguments.checkpoint_every)
         try:
@@ -86,9 +87,12 @@ def _starting_point(
 ) -> tuple[Checkpoint, Journal, Lines, bool]:
     """Also return whether the state is new, is of an older format or has new options."""
     saved = folder.load()
+    keys = _keys(arguments, saved.summary.keys if saved else Keys())
+    _check_id(keys.id, [arguments.label, *_REPLY_KEYS])
     state = saved or Checkpoint(live_model(arguments, arguments.nominal))
     live, journal = state.live, folder.journal(state.summary)
-    settings = live.options(), live.model.conventions
+    settings = live.options(), live.model.conventions, state.summary.keys
+    state.summary = msgspec.structs.replace(state.summary, keys=keys)
     if saved:
         state.replay(entry for _, entry in journal.entries(state.summary.position))
         with_options(live, arguments, folder.path)
@@ -98,8 +102,15 @@ def _starting_point(
     if live.paused:  # it said so before it was saved, perhaps to someone else
         log.warning("%s", live.paused)
     lines = Lines(arguments, state)
-    is_changed = not state.summary.number or settings != (live.options(), live.model.conventions)
-    return state, journal, lines, is_changed
+    is_changed = settings != (live.options(), live.model.conventions, keys)
+    return state, journal, lines, is_changed or not state.summary.number
+
+
+def _keys(arguments: Namespace, earlier: Keys) -> Keys:
+    """Return those that apply, and put them in `arguments`."""
+    for name, value in msgspec.structs.asdict(earlier).items():
+        setattr(arguments, name, getattr(arguments, name) or value)
+    return Keys(arguments.id, tuple(arguments.ignore), arguments.compare)
 
 
 def _serve(server: Server, folder: StateFolder) -> None:
@@ -112,7 +123,7 @@ def _serve(server: Server, folder: StateFolder) -> None:
         if not (start and lines):
             server.serve(lines)
             return
-        if as_object(lines[0]) is None:
+        if as_object(start + lines[0]) or (lines[0].strip() and as_object(lines[0]) is None):
             lines[0] = start + lines[0]
         else:  # this writer starts afresh
             server.reporter.reject(

@@ -185,12 +185,6 @@ class LiveModel(Saveable):
             return [name for name in names if name is not None]
 
     @property
-    def kept_fields(self) -> set[Hashable]:
-        """The fields that events have had as they waited, even before any was learned."""
-        with self._lock:
-            return set().union(*self._driver.books.packer.shapes)
-
-    @property
     def nominal_attributes(self) -> frozenset[Hashable]:
         return self._driver.nominal
 

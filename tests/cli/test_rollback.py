@@ -180,3 +180,13 @@ def test_hourly_saves_leave_a_state_near_any_moment_of_the_last_month():
     ages = [latest.number - state.number for state in kept]
     for age in range(1, 24 * 30):
         assert min(older for older in ages if older >= age) <= 2.5 * age
+
+
+def test_a_state_is_listed_as_it_was_doing_and_the_same_rollback_is_done_once(cli):
+    serve(cli, [day(0) + day(1, flipped)])
+    _, amid, last = states(cli)
+    assert amid["accuracy"] > last["accuracy"] + 0.1
+    rollback(cli, "--leave-out-events", 101, 200)
+    before = states(cli)
+    assert "done already" in rollback(cli, "--leave-out-events", 101, 200).out
+    assert states(cli) == before

@@ -267,7 +267,8 @@ def test_an_id_from_training_gets_an_error_and_its_label_counts(cli, tmp_path):
         (0, {"labelled_at": "2024-05-01T09:30:00Z"}),
         (0, {"labelled_at": 1714555800000}),
         (3, {"labelled_at": "2024-05-01", "analyst": 17}),
-        (3, {"source": "chargeback"}),
+        (1, {"source": "chargeback"}),
+        (3, {"confidence": 0.9}),
     ],
 )
 def test_a_label_with_notes_that_comes_before_its_event_is_a_label(cli, before, notes):
@@ -339,3 +340,33 @@ def test_another_systems_scores_are_judged_beside_ours_and_are_no_feature(cli):
     compare = snapshots()[-1]["totals"]["compare"]
     assert (compare["column"], compare["incumbent"]["auc"]) == ("old", 0)
     assert sorted(load("state/model.sb").features) == ["colour", "size"]
+
+
+def test_a_label_that_passed_for_an_event_does_not_make_later_ones_do_so(cli):
+    notes = {"label": 1, "source": "bank", "labelled_at": "2024-05-01T09:30"}
+    records = [{"id": "a", **notes}, {"id": "b", "size": 1}, {"id": "c", **notes}]
+    replies = run(cli, as_lines([*records, {"id": "c", "size": 2}]))
+    assert [reply["line"] for reply in replies] == [1, 2, 4]
+
+
+def test_large_numbers_with_a_label_are_an_event(cli):
+    assert len(run(cli, as_lines({"id": n, "bytes": 2e9, "label": 0} for n in range(3)))) == 3
+
+
+def test_a_restart_does_not_change_what_a_line_is(cli):
+    run(cli, as_lines([{"size": 1, "colour": "red"}, {"id": 2, "size": 2}]))
+    assert len(run(cli, ['{"id": 3, "colour": "red", "label": 0}'])) == 1
+
+
+def test_a_restart_remembers_the_keys(cli):
+    run(cli, ['{"txn": 1, "size": 1}'], "--id", "txn", "--ignore", "email", "--label", "y")
+    replies = run(cli, as_lines([{"txn": 1, "y": 1}, {"txn": 2, "size": 1, "email": "a", "y": 0}]))
+    assert [reply["txn"] for reply in replies] == [2]
+    assert load("state/model.sb").features == ["size"]
+
+
+def test_an_error_has_its_id_and_a_huge_number_harms_nothing(cli):
+    lines = [*late_labels(300, delay=0), '{"id": "n", "size": NaN, "colour": [1]}\n']
+    run(cli, lines[:-1])
+    error, answer = run(cli, [lines[-1], f'{{"size": {10**400}, "colour": {10**400}}}'])
+    assert (error["id"], "prediction" in answer) == ("n", True)

@@ -135,7 +135,7 @@ def test_a_line_that_a_signal_cuts_in_two_is_finished_by_the_next_start(cli, pip
 
 def test_a_cut_line_that_is_sent_again_whole_is_answered_once(cli, piped):
     assert piped('{"id": 2, "si') == 0
-    assert answers_of(run(cli, ['{"id": 2, "size": 2}'])) == [(2, {})]
+    assert answers_of(run(cli, ['{"id": 2, "size": NaN}'])) == [(2, {})]
     assert len(run(cli, ['{"id": 3, "size": 2}'])) == 1
     assert json.loads(Path("state/rejects.jsonl").read_text())["text"] == '{"id": 2, "si'
 

@@ -46,7 +46,7 @@ class _Objects:
         self._nominal = frozenset(request.nominal).difference(request.measures, request.entities)
 
     def _split(self, line: str | bytes) -> tuple[dict[str, Any], dict[str, Any]]:
-        request, x, rest = self._request, _parse(line), {}
+        request, x, rest = self._request, parse_object(line), {}
         for key in list(itertools.filterfalse(self._as_they_are.__contains__, x)):
             if key in self._set_apart:
                 rest[key] = x.pop(key)
@@ -168,7 +168,7 @@ def _refuse_nested(name: str, value: Any) -> None:
         raise ValueError(f"the value of {name!r} is nested; flatten it, or use --ignore")
 
 
-def _parse(line: str | bytes) -> dict[str, Any]:
+def parse_object(line: str | bytes) -> dict[str, Any]:
     try:
         return _decode(line)
     except (ValueError, RecursionError):

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from stream_boost import storage
+from stream_boost.cli.service.fields import EventFields
 from stream_boost.cli.service.journal import Entry, Record
 from stream_boost.core.records import Tree
 from stream_boost.estimators.saving import loads
@@ -46,6 +47,14 @@ class LeftOut(msgspec.Struct, frozen=True):
         return self == LeftOut(self.positions)
 
 
+class Keys(msgspec.Struct, frozen=True):
+    """Options that a restart keeps unless they are given again. The model keeps the others."""
+
+    id: str = "id"
+    ignore: tuple[str, ...] = ()
+    compare: str | None = None
+
+
 class Summary(msgspec.Struct, frozen=True):
     """Which state this is. It can be read without opening the state."""
 
@@ -53,6 +62,7 @@ class Summary(msgspec.Struct, frozen=True):
     number: int = 0  # of saves, this one included
     position: int = 0
     left_out: tuple[LeftOut, ...] = ()
+    keys: Keys = Keys()
     saved_at: float = 0.0  # by the wall clock
     time: float | None = None  # by the events' own, if they have one
     events: int = 0  # of this folder, as its alarms count them
@@ -70,9 +80,14 @@ class Checkpoint:
     """A LiveModel and the monitor that watches it. `summary` is as of its last save."""
 
     def __init__(
-        self, live: LiveModel, monitor_state: Tree | None = None, summary: Summary | None = None
+        self,
+        live: LiveModel,
+        monitor_state: Tree | None = None,
+        summary: Summary | None = None,
+        event_fields: EventFields | None = None,
     ) -> None:
         self.live, self.summary = live, summary or Summary()
+        self.event_fields = event_fields or EventFields(set(live.features) - {live.time})  # type: ignore[arg-type]
         if monitor_state is None:
             nominal = live.model.nominal_attributes
             self.monitor = DriftMonitor(live.model, nominal_attributes=nominal)
@@ -88,7 +103,11 @@ class Checkpoint:
                 self.live.advance(now)
 
     def take(self, record: Record) -> Decision | None:
-        return dispatch(self.live, record.x, record.label, record.id, record.t, record.incumbent)
+        x, label = record.x, record.label
+        decision = dispatch(self.live, x, label, record.id, record.t, record.incumbent)
+        if x is not None and decision is not None:
+            self.event_fields.see(x.keys() - {self.live.time}, label is not None)
+        return decision
 
     def replay(self, entries: Iterable[Entry]) -> None:
         """Take again what was taken before. A record that was refused then is refused now."""
@@ -115,6 +134,7 @@ class Checkpoint:
         return {
             "version": STATE_VERSION,
             "summary": msgspec.to_builtins(self.summary),
+            "event_fields": msgspec.to_builtins(self.event_fields, order="deterministic"),
             "live": live.to_state(),
             "monitor": self.monitor.to_state(),
         }
@@ -132,7 +152,8 @@ class Checkpoint:
             live = live_from_version_1(model, state["step"], state["monitor"], max_waiting=limit)
             return cls(live, state["monitor"])
         summary = msgspec.convert(state["summary"], Summary)
-        return cls(LiveModel.from_state(state["live"]), state["monitor"], summary)
+        fields = msgspec.convert(state["event_fields"], EventFields)
+        return cls(LiveModel.from_state(state["live"]), state["monitor"], summary, fields)
 
 
 def read_checkpoint(path: Path) -> Checkpoint:

@@ -45,7 +45,7 @@ def rewound(
     live.model.conventions = current.live.model.conventions
     rewinding.keep_decisions(live, served_by=current.live)
     summary = msgspec.structs.replace(current.summary, left_out=all_left_out)
-    return Checkpoint(live, current.monitor.to_state(), summary)
+    return Checkpoint(live, current.monitor.to_state(), summary, current.event_fields)
 
 
 def _refuse(damage: str) -> None:

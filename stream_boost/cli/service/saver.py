@@ -54,10 +54,11 @@ class Saver:
         self._time = self._time or now
         is_due = time.monotonic() >= self._saved_at + every
         if is_due:
-            self._state.monitor.flush()  # a slow stream has a snapshot at least this often
             self._saved_at = time.monotonic()
         if is_due or abs(now - self._time) >= DAY:
             self._time = now
+            for snapshot in self._state.monitor.flush():
+                self.see_snapshot(snapshot)
             self._saving = self._thread.submit(self._write, self._copy(position), is_due)
             self._saving.add_done_callback(_say_failure)
 

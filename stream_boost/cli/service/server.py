@@ -94,7 +94,6 @@ class Server:
         if record.x is None:
             return None
         if decision is not None:
-            self.lines.see_event(record.x)
             self.reporter.see_event(record.x)
         elif (decision := self._live.decision(record.id)) is None:
             taken = "" if record.label is None else "; its label is taken"

@@ -1,0 +1,51 @@
+"""Telling a label with notes, such as when it was given, from an event with its label."""
+
+import re
+from collections.abc import Mapping
+from collections.abc import Set as AbstractSet
+from typing import Any
+
+import msgspec
+
+from stream_boost.encoding.spellings import RECENT, in_seconds
+from stream_boost.encoding.values import interpret
+
+_MOST_FIELDS = 50_000  # remembered; sparse events bring new ones for ever
+_MOST_NOTES = 4
+_NAMES_A_TIME = re.compile(r"(?i:time|date|when|(_|^)(at|on|ts)$)|At$")
+
+
+class EventFields(msgspec.Struct):
+    """The fields that events are known to have. A line that may have been a label adds none."""
+
+    known: set[str] = set()
+    common: set[str] = set()  # to all the events so far
+    n_events: int = 0
+
+    def see(self, fields: AbstractSet[str], is_labelled: bool) -> None:
+        if is_labelled and self.known.isdisjoint(fields):
+            return
+        if len(self.known) < _MOST_FIELDS:
+            self.known |= fields
+        self.common = self.common.intersection(fields) if self.n_events else set(fields)
+        self.n_events += 1
+
+    def may_be_notes(self, values: Mapping[str, Any]) -> bool:
+        """`values` are what a line has besides an id, a label and a time."""
+        return len(values) <= _MOST_NOTES and self.known.isdisjoint(values)
+
+    def are_notes(self, values: Mapping[str, Any], is_known_id: bool) -> bool:
+        are_times = [_is_time(name, value) for name, value in values.items()]
+        if all(are_times) or not self.known:
+            return all(are_times)
+        # A sparse event may have only new fields too, but they hold counts.
+        is_dense = self.n_events > 1 and 2 * len(self.common) >= len(self.known)
+        are_words = all(isinstance(interpret("", value), str) for value in values.values())
+        return is_dense or is_known_id or are_words or any(are_times)
+
+
+def _is_time(name: str, value: Any) -> bool:
+    """A bare number of that size could be anything, unless its name says so."""
+    number = interpret("", value)
+    is_recent = isinstance(number, float) and RECENT[0] <= in_seconds(number) < RECENT[1]
+    return is_recent and bool("-" in str(value) or _NAMES_A_TIME.search(name))
