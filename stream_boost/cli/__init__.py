@@ -4,6 +4,7 @@ import contextlib
 import importlib
 import logging
 import os
+import select
 import signal
 import sys
 from collections.abc import Sequence
@@ -12,12 +13,15 @@ from stream_boost.cli.arguments import parser
 
 _BY_SIGNAL = 128  # a shell reports 128 + n for a program that signal n ended
 _SIGPIPE = 13
+_LONGEST_NOTE = 0.1  # seconds
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
     arguments = parser().parse_args(argv)
     log, handler = logging.getLogger("stream_boost"), _Notes()
+    if arguments.command == "run":
+        handler.addFilter(_has_room)
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     # Leaving by an exception removes the draft of any output.
@@ -53,6 +57,11 @@ class _Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         with contextlib.suppress(OSError):  # a closed or full log must not end an event halfway
             print(f"stream-boost: {printable(record.getMessage())}", file=sys.stderr)
+
+
+def _has_room(record: logging.LogRecord) -> bool:
+    """A service drops a note rather than wait for a log that nobody reads."""
+    return bool(select.select([], [sys.stderr], [], _LONGEST_NOTE)[1])
 
 
 def describe(error: BaseException) -> str:

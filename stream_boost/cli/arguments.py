@@ -89,15 +89,14 @@ def parser() -> argparse.ArgumentParser:
     add("--from", dest="start", metavar="MODEL", help="start from a saved model")
     add("--checkpoint-every", type=_within(1), default=60, metavar="SECONDS", help="default: 60")
     add("--compare", metavar="KEY", help="have the monitor judge these scores beside the model's")
-    kept = "for `rollback` (default: %(default)s)"
-    add("--keep-states", type=_within(0, 1000), default=16, metavar="N", help=f"states {kept}")
-    add("--keep-gb", type=_budget, default=10, metavar="GB", help=f"disk space {kept}")
+    add("--keep-states", type=_within(0, 1000), metavar="N", help="for `rollback`; default: 16")
+    add("--keep-gb", type=_budget, metavar="GB", help="disk space for those; default: 10")
     _new_model(add)
     _live_model(add)
     _reasons(add)
     _value_spelling(add)
 
-    add = command("rollback", "list the earlier states of a stopped `run`, or go back to one")
+    add = command("rollback", "list the earlier states of a `run`, or go back to one")
     add("--state", required=True, metavar="FOLDER", help="the folder of the `run`")
     add("--to", type=_within(0), metavar="N", help="go back to this state, without later labels")
     add(
@@ -113,6 +112,7 @@ def parser() -> argparse.ArgumentParser:
         metavar=("FIRST", "LAST"),
         help="leave out only the labels that came while these events, by number, were the latest",
     )
+    _dates(add, "how to read 01/02/2024")
     add("--json", action="store_true", help="list the states as JSON Lines")
 
     add = command("dashboard", "serve a live page and /metrics from a file of snapshots")
@@ -175,8 +175,11 @@ def _columns(add: Any, flag: str, meaning: str) -> None:
 def _value_spelling(add: Any) -> None:
     unclear = "where the input leaves it open"
     add("--decimal", choices=["point", "comma"], help=f"how to read 1.234, {unclear}")
-    orders = ["day-first", "month-first", "year-first"]
-    add("--dates", choices=orders, help=f"how to read 01/02/2024, {unclear}")
+    _dates(add, f"how to read 01/02/2024, {unclear}")
+
+
+def _dates(add: Any, meaning: str) -> None:
+    add("--dates", choices=["day-first", "month-first", "year-first"], help=meaning)
 
 
 def _file_spelling(add: Any) -> None:

@@ -155,9 +155,10 @@ class FormWatch:
         lacks_all = len(lacking) == len(forms)
         is_much = sum(forms[name].reliance for name in lacking) >= _MUCH_RELIED_ON
         if lacking and (lacks_all or (is_much and len(events) >= _LEAST_LACKING)):
+            present = [name for name, value in events[-1].items() if value is not None]
             doubts[lacking[0]] = (
                 f"the events lack {listed(lacking)}, which the model relies on; "
-                f"they have {listed(list(events[-1]))}"
+                f"they have values for {listed(present) or 'nothing'}"
             )
         return doubts
 

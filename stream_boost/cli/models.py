@@ -5,6 +5,7 @@ import logging
 from argparse import Namespace
 from collections.abc import Collection, Sequence
 from datetime import timedelta
+from pathlib import Path
 from typing import Any
 
 from stream_boost.cli.files.jsonl import LineReader
@@ -55,12 +56,13 @@ def around(model: StreamClassifier | LiveModel, arguments: Namespace) -> LiveMod
 
 
 def with_options(live: LiveModel, arguments: Namespace, source: object) -> LiveModel:
-    """Give a saved LiveModel the alerts that are asked for, and refuse any other change."""
+    """Give a saved LiveModel the alerts and limit that are asked for; refuse other changes."""
     if new := _new_nominal(arguments, live):
         log.warning("%s was started without --nominal %s, which cannot apply now", source, new[0])
     asked, options = _options(arguments, live.model), live.options()
     for name, value in asked.items():
         may_change = name in _ALERT_OPTIONS and (name != "positive" or options[name] is None)
+        may_change |= name == "max_waiting"
         if not may_change and _comparable(value) != _comparable(options[name]):
             was = "no" if options[name] in (None, (), []) else "another"
             shown = f" ({_shown(name, options[name])})" if was == "another" else ""
@@ -72,7 +74,7 @@ def with_options(live: LiveModel, arguments: Namespace, source: object) -> LiveM
     alerts = {name: options[name] for name in _ALERT_OPTIONS}
     if any(value != getattr(live, name) for name, value in alerts.items()):
         live.with_alerts(**alerts)
-    return live
+    return live.with_limits(options["max_waiting"], live.max_wait)
 
 
 def asks_for_live_model(arguments: Namespace) -> bool:
@@ -90,7 +92,7 @@ def model_to_continue(arguments: Namespace) -> StreamClassifier | LiveModel | No
     """Return the model that --from names, if it is given."""
     if getattr(arguments, "start", None) is None:
         return None
-    model = load(arguments.start)
+    model = _load_or_take_out(Path(arguments.start))
     if not isinstance(_inner(model), StreamClassifier):
         raise ValueError(f"{arguments.start}: this model can score, but cannot go on learning")
     if arguments.model or arguments.seed is not None or _new_nominal(arguments, model):
@@ -101,6 +103,13 @@ def model_to_continue(arguments: Namespace) -> StreamClassifier | LiveModel | No
             f"such as {unnamed[0]}"
         )
     return model
+
+
+def _load_or_take_out(path: Path) -> Any:
+    """Of a `run`'s checkpoint only the stream model is taken, so that it can get new options."""
+    from stream_boost.cli.service.checkpoint import read_checkpoint, read_summary
+
+    return read_checkpoint(path).live.model if read_summary(path) else load(path)
 
 
 def request_for(arguments: Namespace, model: Any = None, **wanted: Any) -> Request:

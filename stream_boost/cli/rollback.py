@@ -29,12 +29,14 @@ def main(arguments: Namespace) -> None:
     if arguments.to is None and not (arguments.leave_out or arguments.leave_out_events):
         _list_states(folder, arguments.json)
         return
+    if arguments.json:
+        raise ValueError("--json is for listing the states")
     with folder:
         _roll_back(folder, arguments)
 
 
 def _list_states(folder: StateFolder, as_json: bool) -> None:
-    latest = read_summary(folder.checkpoint)
+    latest = folder.read_latest(read_summary)
     if latest is None:
         raise ValueError(f"{folder.path} has no earlier states yet; the next `run` will keep them")
     states = [*folder.earlier_states(), latest]
@@ -81,15 +83,14 @@ def _roll_back(folder: StateFolder, arguments: Namespace) -> None:
 
     is_range = bool(arguments.leave_out or arguments.leave_out_events)
     first = next(iter(paths)) if is_range or chosen is None else chosen
-    left_out = LeftOut((first.position, journal.end), times, events)
-    labels = labels_in(journal, left_out)
+    is_undo = not is_range and not leads_to(first, current.summary)
+    left_out = LeftOut((journal.end if is_undo else first.position, journal.end), times, events)
+    labels = labels_in(journal, left_out, besides=current.summary.left_out)
     if is_range:
         chosen = _before(labels, list(paths), chosen)
         left_out = msgspec.structs.replace(left_out, positions=(labels[0], journal.end))
-        begins_earlier = (
-            -math.inf < times[0] < first.moment or -math.inf < events[0] <= first.events
-        )
-        if first.position and begins_earlier:
+        begins_earlier = -math.inf < times[0] < (first.time or first.saved_at)
+        if first.position and (begins_earlier or -math.inf < events[0] <= first.events):
             log.warning("labels from before the oldest state, number %d, stay in", first.number)
     assert chosen is not None
     n_since = current.monitor.rows - chosen.events
@@ -100,7 +101,7 @@ def _roll_back(folder: StateFolder, arguments: Namespace) -> None:
         with Saver(folder, current) as saver:
             saver.save(journal.end, with_model=False)
     undone = current.summary.number
-    state = rewound(earlier, current, journal, [left_out])
+    state = rewound(earlier, current, journal, [left_out] * (left_out.positions[0] < journal.end))
     if state.summary.left_out == current.summary.left_out:
         print("That rollback is done already, so nothing changes.")
         return
@@ -110,8 +111,8 @@ def _roll_back(folder: StateFolder, arguments: Namespace) -> None:
         saver.save(journal.end, accuracy=None, average_precision=None)
     append(folder.snapshots, notices)
     print(
-        f"{done} {state.live.counts['waiting']:,} events wait for labels; send any that were right "
-        f"again. To undo this, go back to state {undone}."
+        f"{done} {state.live.counts['waiting']:,} events wait for labels, and `run` takes the "
+        f"right ones again. To undo this, go back to state {undone}."
     )
 
 
@@ -119,7 +120,9 @@ def _range(arguments: Namespace) -> tuple[tuple[float, float], tuple[float, floa
     """The times, and the numbers of events, at which the labels to leave out came."""
     times = events = (-math.inf, math.inf)
     if arguments.leave_out:
-        since, until = (read_time("--leave-out", text) for text in arguments.leave_out)
+        since, until = (
+            read_time("--leave-out", text, [arguments.dates]) for text in arguments.leave_out
+        )
         if since >= until:
             raise ValueError("--leave-out takes an earlier time and then a later one")
         times = since, until
@@ -143,8 +146,8 @@ def _before(labels: list[int], states: list[Summary], chosen: Summary | None) ->
     """The chosen state, or else the latest, if it has had none of the labels at these positions."""
     if not labels:
         raise ValueError(
-            f"no label came in that range, in what the journal holds: it begins after event "
-            f"{states[0].events:,}, at {_shown(states[0].moment)}"
+            "no label came in that range, or all are left out already; `rollback --state` alone "
+            "lists the times and events that the journal spans"
         )
     clean = [state for state in states if state.position <= labels[0]]
     best = ([state for state in clean if leads_to(state, states[-1])] or clean)[-1]

@@ -13,7 +13,7 @@ import msgspec
 
 from stream_boost.cli.models import label_name, live_model, with_options
 from stream_boost.cli.outputs import check_outputs
-from stream_boost.cli.service.checkpoint import Checkpoint, Keys
+from stream_boost.cli.service.checkpoint import Checkpoint, Settings
 from stream_boost.cli.service.folder import StateFolder
 from stream_boost.cli.service.journal import Journal
 from stream_boost.cli.service.lines import Lines, as_object
@@ -32,6 +32,7 @@ _ALERT_KEYS = ("alert", "reasons")
 
 def main(arguments: Namespace) -> None:
     with contextlib.ExitStack() as stack:
+        pipes = stack.enter_context(Pipes())
         folder = stack.enter_context(StateFolder(arguments.state))
         check_outputs([str(folder.snapshots), str(folder.rejects)], inputs=["-"])
         state, journal, lines, is_changed = _starting_point(arguments, folder)
@@ -43,7 +44,6 @@ def main(arguments: Namespace) -> None:
         if is_changed:  # the journal can be replayed only on the state that served it
             saver.save(journal.end, with_model=False)
 
-        pipes = stack.enter_context(Pipes())
         reporter = Reporter(folder, state, saver.see_snapshot)
         state.monitor.incumbent_name = arguments.compare
         reporter.note("resumed" if is_resumed else "started")
@@ -53,7 +53,10 @@ def main(arguments: Namespace) -> None:
         except JournalError:
             raise
         except OSError:  # of standard input or output, and so between events
-            server.close()
+            with contextlib.suppress(
+                OSError
+            ):  # the journal has it all, and this error matters more
+                server.close()
             raise
         server.close()
     if pipes.n_undelivered:
@@ -87,30 +90,37 @@ def _starting_point(
 ) -> tuple[Checkpoint, Journal, Lines, bool]:
     """Also return whether the state is new, is of an older format or has new options."""
     saved = folder.load()
-    keys = _keys(arguments, saved.summary.keys if saved else Keys())
-    _check_id(keys.id, [arguments.label, *_REPLY_KEYS])
+    settings = _settings(arguments, saved.summary.settings if saved else Settings())
+    _check_id(settings.id, [arguments.label, *_REPLY_KEYS])
     state = saved or Checkpoint(live_model(arguments, arguments.nominal))
     live, journal = state.live, folder.journal(state.summary)
-    settings = live.options(), live.model.conventions, state.summary.keys
-    state.summary = msgspec.structs.replace(state.summary, keys=keys)
+    options, conventions, summary = live.options(), live.model.conventions, state.summary
+    state.summary = msgspec.structs.replace(summary, settings=settings)
     if saved:
-        state.replay(entry for _, entry in journal.entries(state.summary.position))
+        state.replay(entry for _, entry in journal.entries(summary.position))
         with_options(live, arguments, folder.path)
         log.info("resuming the model in %s, after %d events", folder.path, live.counts["scored"])
-    _check_id(arguments.id, [label_name(arguments, live), live.time])
-    _check_id(arguments.id, _ALERT_KEYS if live.has_alerts else ())
+        if conventions and arguments.label not in (None, conventions.label):
+            log.warning("the label's key was %r, and is now %r", conventions.label, arguments.label)
+    _check_id(settings.id, [label_name(arguments, live), live.time])
+    _check_id(settings.id, _ALERT_KEYS if live.has_alerts else ())
     if live.paused:  # it said so before it was saved, perhaps to someone else
         log.warning("%s", live.paused)
     lines = Lines(arguments, state)
-    is_changed = settings != (live.options(), live.model.conventions, keys)
-    return state, journal, lines, is_changed or not state.summary.number
+    is_same = (options, conventions, summary) == (
+        live.options(),
+        live.model.conventions,
+        state.summary,
+    )
+    return state, journal, lines, not (is_same and summary.number)
 
 
-def _keys(arguments: Namespace, earlier: Keys) -> Keys:
+def _settings(arguments: Namespace, earlier: Settings) -> Settings:
     """Return those that apply, and put them in `arguments`."""
     for name, value in msgspec.structs.asdict(earlier).items():
-        setattr(arguments, name, getattr(arguments, name) or value)
-    return Keys(arguments.id, tuple(arguments.ignore), arguments.compare)
+        if getattr(arguments, name) in (None, []):
+            setattr(arguments, name, value)
+    return msgspec.convert(vars(arguments), Settings)
 
 
 def _serve(server: Server, folder: StateFolder) -> None:

@@ -4,6 +4,7 @@ Drift is no mismatch: values may move, and new categories may come. A mismatch i
 the same thing is plainly written in another way, or where nothing of the known form is left.
 """
 
+import calendar
 import collections
 import functools
 import itertools
@@ -19,9 +20,11 @@ QUANTILES = (0.05, 0.5, 0.95)  # that stand for a feature's sizes
 
 _OTHER_UNIT = 16  # times the usual size: less than from days to hours, and more than most drift
 _CLEARLY_OTHER_UNIT, _LEAST_DISTINCT = 45, 20  # what it takes with fewer distinct values
+_SPAN_OF_TIMES = 1.5  # the latest over the earliest; wider sizes near 1e9 are something else
 _NOTABLE, _MANY, _MOST, _NEARLY_ALL = 0.05, 0.2, 0.5, 0.9  # shares of the values
 _ENOUGH = 5  # values, to tell a change of form from an odd value
 _FEW_CATEGORIES = 20
+_MONTHS_AND_DAYS = {name.lower() for name in (*calendar.month_abbr, *calendar.day_abbr)}
 _IDS_TRIED, _LONGEST_PADDING = 3, 12
 
 _Size = Annotated[float, Between(gt=0)]
@@ -98,8 +101,13 @@ class Form:
         if {are_digits(unknown), are_digits(self.categories)} == {True, False}:
             return True
         has_codes = any(map(str.isdigit, "".join(unknown)))
-        n_known = len(self.categories)
-        return not has_codes and 1 < n_known <= _FEW_CATEGORIES and len(unknown) > n_known / 2
+        if has_codes or not 1 < len(self.categories) <= _FEW_CATEGORIES:
+            return False
+        pairs = itertools.product(map(folded, unknown), self._by_folded)
+        if any(new.startswith(old) or old.startswith(new) for new, old in pairs):  # Y for yes
+            return True
+        is_calendar = all(folded(text)[:3] in _MONTHS_AND_DAYS for text in unknown)
+        return len(unknown) > len(self.categories) / 2 and not is_calendar
 
     @property
     def _known(self) -> str:
@@ -149,7 +157,7 @@ def _of_numbers(numbers: Sequence[float], known: Magnitudes) -> Mismatch | None:
     if not sizes:
         return None
     found = Magnitudes(*(sizes[int(share * len(sizes))] for share in QUANTILES))
-    knows_times = _is_time(known.median) and known.high < _OTHER_UNIT * known.low
+    knows_times = _is_time(known.median) and known.high < _SPAN_OF_TIMES * known.low
     times = filter(_is_time, found) if knows_times else ()
     size = next((size for size in (found.median, *times) if not least <= size <= most), None)
     if size is None or found.high == math.inf or (len(sizes) < _ENOUGH and not knows_times):
@@ -168,7 +176,11 @@ def _is_scaled(numbers: Sequence[float], found: Magnitudes, known: Magnitudes) -
     is_brief = len(set(numbers)) < _LEAST_DISTINCT  # as one cold morning's temperatures are
     is_far = not is_brief or abs(median) > math.log(_CLEARLY_OTHER_UNIT)
     moved_alike = min(low / median, high / median) > 0.4
-    is_wide = 4 * math.log(found.high / found.low) >= math.log(known.high / known.low)
+    # The largest or smallest known values, picked out, look scaled too, but they are narrower.
+    spread = min(known.high / known.median, known.median / known.low)
+    is_in_tails = abs(median) < 1.5 * math.log(spread)
+    least_width = (0.7 if is_in_tails else 0.25) * math.log(known.high / known.low)
+    is_wide = math.log(found.high / found.low) >= least_width
     return is_far and moved_alike and is_wide and not _rises(numbers)
 
 

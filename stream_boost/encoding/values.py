@@ -16,7 +16,7 @@ MISSING = math.nan
 # Narrower than float(), which also takes "1_000" and digits of other scripts.
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)", re.I | re.A)
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
-_WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))(?:\.0+|,00?)")  # as codes with gaps are often saved
+_WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))[.,]00?")  # as codes with gaps are often saved
 _NUMBER_TYPES = (float, int, np.bool_, Decimal, numbers.Real)
 _WORDS = {"": MISSING, "true": 1.0, "false": 0.0}
 _LONGEST_NUMBER = 64  # characters; longer text is a category, and stays out of the cache

@@ -21,7 +21,7 @@ Numbers = dict[Any, Magnitudes | None]  # of each feature that has numbers
 _MOST_FEATURES = 256  # of those that matter most
 _SAMPLED_ROWS = 256
 _LEAST_VALUES, _LEAST_THRESHOLDS = 20, 8
-_STRAY_SHARE = 0.05  # of a feature's values; fewer numbers do not make it numeric
+_STRAY_SHARE = 0.01  # of a feature's values; fewer numbers do not make it numeric
 # Thresholds may all lie in the upper tail, where a rare class is, so the values may go well beyond.
 _BELOW_THRESHOLDS, _ABOVE_THRESHOLDS = 16, 2
 

@@ -361,6 +361,8 @@ class Driver:
         if self.monitor and books.served[place]:
             labels, entries = books.labels.classes, books.live.ledger.entries
             entry = dict(zip(_ENTRY_FIELDS, entries.item(place), strict=True))
+            if entry["is_judged"]:
+                return
             served = dict(zip(labels, np.frombuffer(books.served[place]).tolist(), strict=False))
             if books.options.entities:
                 added = {*books.names.names, *books.options.entities}

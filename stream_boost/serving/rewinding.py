@@ -2,7 +2,9 @@
 
 from typing import Any
 
+from stream_boost.core.live.history import NO_LABEL
 from stream_boost.core.live.keys import NO_KEY, NOWHERE
+from stream_boost.core.live.ledger import SETTLED
 from stream_boost.serving.features import digest
 from stream_boost.serving.join import identifier
 from stream_boost.serving.live import LiveModel
@@ -16,16 +18,30 @@ def withhold_label(live: LiveModel, id: Any) -> None:
 
 
 def skip_lessons(live: LiveModel, skips: bool) -> None:
-    """While it skips, events whose waits end count as expired."""
-    live._driver.skips_lessons = skips
+    """While it skips, events whose waits end count as expired.
+
+    Those with withheld labels are then never learned either. With a default label, they would be
+    the only ones of their time that are, and all of one class.
+    """
+    driver = live._driver
+    if driver.skips_lessons and not skips and live.default_label is not None:
+        entries = driver.books.live.ledger.entries
+        entries["has_row"][entries["is_withheld"] & (entries["state"] == SETTLED)] = False
+    driver.skips_lessons = skips
 
 
 def keep_decisions(live: LiveModel, served_by: LiveModel) -> None:
     """The decisions that were really given stand, for retries and for the monitor to judge."""
     driver, other = live._driver, served_by._driver
+    entries, others = driver.books.live.ledger.entries, other.books.live.ledger.entries
     for place, id in enumerate(driver.books.live.ledger.ids.tolist()):
         there = NOWHERE if id == NO_KEY else other.books.find(id)
         if there != NOWHERE and (decision := other.served(there)):
-            driver.books.live.ledger.entries["is_alert"][place] = decision.alert
+            was = others[there]
+            is_learned = was["state"] == SETTLED and was["label"] != NO_LABEL
+            entries["is_judged"][place] = is_learned or was["is_judged"]
+            entries["is_alert"][place] = decision.alert
             driver.books.reasons[place] = other.books.reasons[there]
             driver.keep_served(place, decision.probabilities)
+    if driver.budget and other.budget:  # today's alerts are spent
+        driver.budget.pace[:] = other.budget.pace

@@ -196,7 +196,10 @@ class TableReplay:
     ) -> Judged:
         books, entities = self._books, self._books.options.entities
         blobs = books.served.at(lessons["place"])
-        rows = (np.array(list(map(bool, blobs)), bool) & ~lessons["is_correction"]).nonzero()[0]
+        is_again = (
+            lessons["is_correction"] | books.live.ledger.entries["is_judged"][lessons["place"]]
+        )
+        rows = (np.array(list(map(bool, blobs)), bool) & ~is_again).nonzero()[0]
         n_codes = len(books.labels.classes)
         # Zeros fill the places of the classes that came later.
         by_code = np.array(blobs, f"S{8 * n_codes}")[rows].view(float)

@@ -113,7 +113,7 @@ def _nominal_categories_2(texts: list[str]) -> list[str]:
     """Now "7.0" is read as "7", and "true" as "True". Of two such twins, the plain one wins."""
     taken, renamed = set(texts), []
     for text in texts:
-        whole = re.fullmatch(r"(-?(?:0|[1-9][0-9]*))(?:\.0+|,00?)", text)
+        whole = re.fullmatch(r"(-?(?:0|[1-9][0-9]*))[.,]00?", text)
         is_truth = text in ("true", "TRUE", "false", "FALSE")
         plain = whole[1] if whole else text.capitalize() if is_truth else text
         renamed.append(text if plain in taken else plain)

@@ -91,6 +91,7 @@ def test_one_frame_gives_the_same_predictions_in_every_format(cli, models):
 OTHER_FORMS = {
     "letter case": ("member", NEW.member.str.title()),
     "letter case, in a third of the rows": ("member", NEW.member.mask(NEW.zip > 6e4, "YES")),
+    "one short word": ("member", NEW.member.map({"yes": "Y"})),
     "other words": ("member", NEW.member.str[0]),
     "numbers for text": ("member", (NEW.member == "yes").astype(int)),
     "numbers for truths": ("gift", NEW.gift.astype(int)),
@@ -141,6 +142,32 @@ HONEST = {
 @pytest.mark.parametrize("change", HONEST)
 def test_drift_and_new_values_are_scored(cli, models, kind, change):
     assert len(p_late(score(cli, models / kind, HONEST[change]))) == len(HONEST[change])
+
+
+def test_a_part_of_the_training_file_and_later_months_are_scored(cli):
+    chance = np.random.default_rng(0)
+    past = pd.DataFrame(
+        {
+            "amount": chance.lognormal(3, 2, 3000),
+            "size": chance.lognormal(21, 0.3, 3000),
+            "code": chance.choice(["A1", "B2", "7"], 3000, p=[0.49, 0.49, 0.02]),
+            "month": chance.choice(["Jan", "Feb", "Mar"], 3000),
+        }
+    )
+    votes = [past.amount > 20, past["size"] > 1.3e9, past.code != "A1", past.month == "Jan"]
+    past.assign(y=(np.sum(votes, axis=0) > 1).astype(int)).to_csv("past.csv", index=False)
+    cli("train", "past.csv", "--label", "y", "-o", "model.sb")
+    load("model.sb").freeze().save("model.sb")
+    parts = [past[past.amount > 300], past[past.amount < 1], past[past.code == "7"]]
+    parts += [past[:1].assign(size=5e7), past[:100].assign(month=["Apr", "May"] * 50)]
+    for part in parts:
+        assert len(p_late(score(cli, "model.sb", part))) == len(part)
+
+
+def test_two_sources_that_take_turns_are_both_checked(cli, models):
+    mixed = pd.concat([NEW] * 10)
+    mixed["member"] = np.where(np.arange(2000) % 2, mixed.member.str.title(), mixed.member)
+    assert "column 'member' has" in score(cli, models / "frozen", mixed, status=1).err
 
 
 def test_what_is_only_doubtful_is_noted(cli, models):
@@ -214,7 +241,7 @@ def test_a_stream_that_lacks_the_models_fields_is_told(models):
     assert watch.see({"colour": "red"}) == []
     [(_, message)] = watch.flush()
     assert "'member'" in message
-    assert "they have 'colour'" in message
+    assert "they have values for 'colour'" in message
     [(_, message)] = watched(live, FormWatch(live), NEW.drop(columns=["wait", "since"]), False)
     assert "'wait'" in message
 

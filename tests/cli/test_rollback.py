@@ -1,5 +1,6 @@
 """The oracle of a rollback is a run that never got the labels which it leaves out."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -85,12 +86,17 @@ def test_a_rollback_can_be_undone_and_a_second_one_keeps_the_first(cli):
     assert f"go back to state {latest}" in rollback(cli, "--leave-out-events", 201, 300).out
     assert [s["note"] for s in states(cli)][-2:] == ["undone", "latest"]
     shutil.copytree("state", "undone")
+    serve(cli, [day(4)], state="undone")
     cli("rollback", "--state", "undone", "--to", latest)
-    assert serve(cli, [day(4)], state="undone") == serve(cli, [day(4)], state="untouched")
+    assert serve(cli, [day(5)], state="undone") == serve(cli, [day(4), day(5)], state="untouched")
 
     rollback(cli, "--leave-out-events", 101, 200)
     clean = day(0) + day(1, missing) + day(2, missing) + day(3)
     assert serve(cli, [day(4)]) == serve(cli, [clean, day(4)], state="never")
+
+
+def n_judged():
+    return read_jsonl(Path("state/snapshots.jsonl").read_text())[-1]["totals"]["labels"]
 
 
 WAITS = "--label-wait", "1d", "--default-label", "0"
@@ -103,8 +109,9 @@ def test_an_event_whose_label_is_left_out_does_not_get_the_default(cli):
     rollback(cli, "--leave-out", "2024-01-03", "2024-01-04")
     after, n_left_out = load("state/model.sb").counts, len(only_ones[2]) - PER_DAY
     assert (after["defaulted"], after["expired"]) == (before["defaulted"], n_left_out)
+    judged = n_judged()
     run(cli, only_ones[2])
-    assert load("state/model.sb").counts["learned"] == before["learned"]
+    assert (load("state/model.sb").counts["learned"], n_judged()) == (before["learned"], judged)
 
 
 def test_going_back_does_not_learn_the_defaults_of_the_time_that_it_undoes(cli):
@@ -112,6 +119,16 @@ def test_going_back_does_not_learn_the_defaults_of_the_time_that_it_undoes(cli):
     [earlier] = [state for state in states(cli) if state["events"] == 2 * PER_DAY]
     rollback(cli, "--to", earlier["number"])
     assert (states(cli)[-1]["learned"], states(cli)[-1]["events"]) == (earlier["learned"], 400)
+    run(cli, day(2, lambda y: y or None))  # one class alone, which would tilt the model
+    assert states(cli)[-1]["learned"] == earlier["learned"]
+
+
+def test_the_alerts_of_the_day_stay_spent(cli):
+    options = "--positive", 1, "--alerts-per-day", 10
+    first = serve(cli, [day(0) + day(1), day(2) + day(3)[:120]], *options)
+    rollback(cli, "--to", 1)
+    today = first[PER_DAY:] + run(cli, day(3)[120:])
+    assert 5 < sum(reply["alert"] for reply in today) <= 11
 
 
 def test_what_a_crash_left_in_the_journal_is_kept_too(cli, monkeypatch):
@@ -168,7 +185,7 @@ def test_the_states_kept_stay_within_their_limits(n_states, size, every):
         kept = to_keep(dict.fromkeys(kept, size), latest, limits)
         assert len(kept) <= n_states
         assert not kept or len(kept) * size + latest.position - kept[0].position <= 5e6
-        assert len(kept) < 2 or latest.moment - kept[1].moment <= 30 * DAY
+        assert len(kept) < 2 or latest.saved_at - kept[1].saved_at <= 30 * DAY
         kept.append(latest)
 
 
@@ -183,10 +200,14 @@ def test_hourly_saves_leave_a_state_near_any_moment_of_the_last_month():
 
 
 def test_a_state_is_listed_as_it_was_doing_and_the_same_rollback_is_done_once(cli):
-    serve(cli, [day(0) + day(1, flipped)])
-    _, amid, last = states(cli)
-    assert amid["accuracy"] > last["accuracy"] + 0.1
-    rollback(cli, "--leave-out-events", 101, 200)
+    replies = serve(cli, [day(0) + day(1, flipped) + day(2)])
+    amid = states(cli)[1]
+    given = {r["id"]: r["label"] for r in map(json.loads, day(0) + day(1, flipped)) if "label" in r}
+    judged = [r for r in replies[: amid["learned"]] if r["probabilities"]]
+    right = [reply["prediction"] == given[reply["id"]] for reply in judged]
+    assert amid["accuracy"] == pytest.approx(sum(right) / len(right), abs=1e-4)
+    rollback(cli, "--to", amid["number"])
     before = states(cli)
-    assert "done already" in rollback(cli, "--leave-out-events", 101, 200).out
+    assert "done already" in rollback(cli, "--to", amid["number"]).out
+    assert "left out already" in rollback(cli, "--leave-out-events", 201, 300, status=1).err
     assert states(cli) == before

@@ -198,9 +198,9 @@ def test_a_model_with_max_age_learns_by_the_wall_clock(cli):
     assert load("state/model.sb").n_events == 1
 
 
-def test_a_restart_may_change_the_alerts_and_nothing_else(cli):
+def test_a_restart_may_change_the_alerts_but_not_the_history(cli):
     run(cli, PAYMENTS[:500], *FLAGS)
-    for option in (["--entity", "amount"], ["--label-wait", "1d"], ["--max-waiting", "5"]):
+    for option in (["--entity", "amount"], ["--label-wait", "1d"]):
         error = cli("run", "--state", "state", *option, status=1).err
         assert f"state was started with another {option[0]}" in error
     answers = run(cli, PAYMENTS[500:], "--threshold", "0.2", "--reasons", "2")
@@ -294,7 +294,7 @@ def test_ids_join_however_a_number_is_spelled_and_may_be_of_any_size(cli):
 
 @pytest.mark.parametrize(("rows", "label"), [(20, "yes"), (300, 2)])
 def test_a_new_class_among_settled_ones_is_said(cli, rows, label):
-    lines = [*late_labels(rows, delay=0), *as_lines([{"size": 1, "label": label}] * 2)]
+    lines = [*late_labels(rows, delay=0), *as_lines([{"id": "early", "label": label}] * 2)]
     notes = cli("run", "--state", "state", stdin="".join(lines)).err
     assert notes.count("new class") == 1
     assert f"line {2 * rows + 1}: the label {label!r} is a new class, beside 0, 1" in notes
@@ -370,3 +370,28 @@ def test_an_error_has_its_id_and_a_huge_number_harms_nothing(cli):
     run(cli, lines[:-1])
     error, answer = run(cli, [lines[-1], f'{{"size": {10**400}, "colour": {10**400}}}'])
     assert (error["id"], "prediction" in answer) == ("n", True)
+
+
+def test_a_dropped_event_is_not_scored_again_and_the_limit_may_be_raised(cli):
+    lines = late_labels(300, delay=300)
+    first = run(cli, lines, "--max-waiting", 100)
+    again = cli("run", "--state", "state", "--max-waiting", 500, stdin="".join(lines[200:]))
+    assert [a["id"] for a in read_jsonl(again.out)] == [a["id"] for a in first[200:]]
+    assert re.search("300 scored, .* 100 repeated", again.err)
+    more = as_lines({"id": f"new {n}", "size": n} for n in range(300))
+    waiting = re.search(r"(\d+) waiting", again.err)[1]
+    assert (
+        f"{int(waiting) + 300} waiting" in cli("run", "--state", "state", stdin="".join(more)).err
+    )
+
+
+def test_a_new_folder_goes_on_from_the_model_in_a_checkpoint(cli):
+    run(cli, as_lines({"t": n, "size": n, "label": n % 2} for n in range(9)), "--time", "t")
+    run(cli, ['{"size": 1, "label": 1}'], "--from", "state/checkpoint.sb", state="new")
+    assert load("new/model.sb").n_events == 10
+
+
+@pytest.mark.parametrize("time", [20240103, True])
+def test_a_time_that_may_not_be_seconds_is_refused(cli, time):
+    [reply] = run(cli, as_lines([{"t": time, "size": 1}]), "--time", "t")
+    assert "no clear time" in reply["error"]

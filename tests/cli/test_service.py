@@ -5,6 +5,7 @@ import json
 import os
 import random
 import resource
+import select
 import shutil
 import signal
 import threading
@@ -236,6 +237,17 @@ def test_the_newest_earlier_state_can_stand_in_for_a_damaged_checkpoint(cli):
     run(cli, LINES[:100])
     run(cli, LINES[100:200])
     Path("state/checkpoint.sb").write_text("damaged")
-    assert "checkpoint.sb: not a stream_boost file" in cli("run", "--state", "state", status=1).err
-    max(Path("state/history").glob("state-*.sb")).replace("state/checkpoint.sb")
+    newest = max(Path("state/history").glob("state-*.sb"))
+    for command in ("run", "rollback"):
+        assert f"move {newest} into its place" in cli(command, "--state", "state", status=1).err
+    newest.replace("state/checkpoint.sb")
     assert answers_of(run(cli, LINES[:300])) == answers_of(run(cli, LINES[:300], state="unbroken"))
+
+
+def test_a_log_that_nobody_reads_holds_nothing_up(cli, monkeypatch):
+    read, write = os.pipe()
+    while select.select([], [write], [], 0)[1]:
+        os.write(write, bytes(select.PIPE_BUF))
+    with monkeypatch.context() as patch, os.fdopen(write, "w") as stderr, os.fdopen(read):
+        patch.setattr("sys.stderr", stderr)
+        assert len(run(cli, ["bad\n", *LINES[:3]])) == 4

@@ -2,7 +2,6 @@
 
 import difflib
 import functools
-import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -151,8 +150,14 @@ class Batch:
         return Batch(events, labels, lines, kept, is_reordered=self.is_reordered, **measures)
 
     def sample(self, names: Iterable[str], most: int | None = None) -> dict[str, list[Any]]:
-        """The values of these columns in at most so many rows, evenly spread and in order."""
-        events = self.events[:: math.ceil(len(self) / most)] if most else self.events
+        """The values of these columns in at most so many rows, in order.
+
+        They are drawn at random, since a fixed step could miss one of two sources that take turns.
+        """
+        events = self.events
+        if most and len(self) > most:
+            rows = np.sort(np.random.default_rng(0).choice(len(self), most, replace=False))
+            events = [events[at] for at in rows] if isinstance(events, list) else events.take(rows)
         if isinstance(events, list):
             return {name: [x.get(name) for x in events] for name in names}
         present = set(events.column_names)

@@ -47,12 +47,14 @@ class LeftOut(msgspec.Struct, frozen=True):
         return self == LeftOut(self.positions)
 
 
-class Keys(msgspec.Struct, frozen=True):
+class Settings(msgspec.Struct, frozen=True):
     """Options that a restart keeps unless they are given again. The model keeps the others."""
 
     id: str = "id"
     ignore: tuple[str, ...] = ()
     compare: str | None = None
+    keep_states: int = 16
+    keep_gb: float = 10.0
 
 
 class Summary(msgspec.Struct, frozen=True):
@@ -62,7 +64,7 @@ class Summary(msgspec.Struct, frozen=True):
     number: int = 0  # of saves, this one included
     position: int = 0
     left_out: tuple[LeftOut, ...] = ()
-    keys: Keys = Keys()
+    settings: Settings = Settings()
     saved_at: float = 0.0  # by the wall clock
     time: float | None = None  # by the events' own, if they have one
     events: int = 0  # of this folder, as its alarms count them
@@ -70,10 +72,6 @@ class Summary(msgspec.Struct, frozen=True):
     # Of the latest labels, as the monitor last judged them.
     accuracy: float | None = None
     average_precision: float | None = None
-
-    @property
-    def moment(self) -> float:
-        return self.saved_at if self.time is None else self.time
 
 
 class Checkpoint:

@@ -3,11 +3,12 @@
 import fcntl
 import os
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from stream_boost import storage
+from stream_boost.cli import describe
 from stream_boost.cli.outputs import json_lines
 from stream_boost.cli.service.checkpoint import (
     KIND,
@@ -19,6 +20,8 @@ from stream_boost.cli.service.checkpoint import (
 from stream_boost.cli.service.journal import Journal
 from stream_boost.cli.service.retention import Limits, to_keep
 from stream_boost.core.records import Tree
+
+Part = TypeVar("Part")
 
 
 class StateFolder:
@@ -53,11 +56,11 @@ class StateFolder:
             storage.remove_drafts(path)
         if self._next.exists():
             self._promote_next()
-        if not self.checkpoint.exists():
-            for path in filter(Path.exists, [self.model, *self._earlier_paths()]):
-                raise ValueError(f"{path} would be replaced; give --state a new folder")
+        if not (self.checkpoint.exists() or self._earlier_paths()):
+            if self.model.exists():
+                raise ValueError(f"{self.model} would be replaced; give --state a new folder")
             return None
-        checkpoint = read_checkpoint(self.checkpoint)
+        checkpoint = self.read_latest(read_checkpoint)
         own = checkpoint.summary
         if any(s.journal != own.journal or s.number >= own.number for s in self.earlier_states()):
             raise ValueError(
@@ -65,6 +68,18 @@ class StateFolder:
                 "move that folder away; to go back in time, use `stream-boost rollback`"
             )
         return checkpoint
+
+    def read_latest(self, read: Callable[[Path], Part]) -> Part:
+        """Read the checkpoint, or say how to do without it."""
+        try:
+            return read(self.checkpoint)
+        except (FileNotFoundError, storage.ModelFileError) as error:
+            if not (earlier := self._earlier_paths()):
+                raise
+            raise ValueError(
+                f"{describe(error)}. If it is lost, move {earlier[-1]} into its place, and the "
+                "journal brings that up to date"
+            ) from error
 
     def journal(self, summary: Summary) -> Journal:
         self.history.mkdir(0o700, exist_ok=True)  # it holds every event

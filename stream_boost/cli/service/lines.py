@@ -12,6 +12,7 @@ from stream_boost.cli.files.text import MAX_LINE
 from stream_boost.cli.models import label_name, line_reader
 from stream_boost.cli.service.checkpoint import Checkpoint
 from stream_boost.cli.service.journal import Record
+from stream_boost.encoding.spellings import compact_date
 from stream_boost.serving.driver import read_time
 from stream_boost.serving.join import identifier
 from stream_boost.serving.judged import read_score
@@ -41,6 +42,8 @@ class Lines:
         if id in _INFINITIES:
             raise ValueError(f"{self.id_key!r} cannot be infinite")
         t = now if self._on_wall_clock else x.get(self._time)
+        if type(t) is bool or (not self._monitor.rows and _may_be_a_date(t)):
+            raise ValueError(f"{self._time!r} {t} is no clear time; write it as in 2024-01-31")
         record = Record(x, label, None if id is None else identifier(id), t)
         if (score := x.pop(self._compare, None)) is not None:
             record.incumbent = read_score(repr(self._compare), score)
@@ -75,6 +78,11 @@ class Lines:
         if self._time is None:
             return now
         return (self._live.now or 0.0) if t is None else read_time(t, repr(self._time))
+
+
+def _may_be_a_date(t: Any) -> bool:
+    """Such as 20240131, which could be seconds too."""
+    return isinstance(t, int | float) and compact_date(t) is not None
 
 
 def as_object(line: bytes) -> dict[str, Any] | None:

@@ -55,7 +55,10 @@ class Pipes:
             if select.select([], [sys.stdout], [], _TICK)[1]:
                 limit = sent + select.PIPE_BUF
                 end = lines.rfind(b"\n", sent, limit) + 1 or limit
-                sent += os.write(sys.stdout.fileno(), lines[sent:end])
+                try:
+                    sent += os.write(sys.stdout.fileno(), lines[sent:end])
+                except OSError as error:
+                    raise OSError(error.errno, error.strerror, "standard output") from error
             if time.monotonic() > self._deadline:
                 break
         self.n_undelivered += lines.count(b"\n", sent)

@@ -11,7 +11,7 @@ from stream_boost.cli.files.text import MAX_LINE
 from stream_boost.cli.form_watch import FormWatch
 from stream_boost.cli.service.checkpoint import Checkpoint
 from stream_boost.cli.service.folder import StateFolder, append
-from stream_boost.cli.service.journal import Record
+from stream_boost.encoding.labels import MAX_CLASSES
 
 _HEARTBEAT, _FIRST_HEARTBEAT = 60, 5  # seconds
 _FIRST_UNMATCHED = 100  # labels; a few may well be ahead of their events
@@ -49,9 +49,9 @@ class Reporter:
         if doubts := self._forms.see(x):
             self._doubts.update(doubts)
 
-    def see_label(self, record: Record, line: int) -> None:
-        label, classes = record.label, self._classes
-        if label in classes or (record.x is None and record.id not in self._live):
+    def see_label(self, label: Any, line: int) -> None:
+        classes = self._classes
+        if label in classes or len(classes) >= MAX_CLASSES:  # stray labels could be any number
             return
         is_odd = any(isinstance(known, str) != isinstance(label, str) for known in classes)
         is_settled = len(classes) > 1 and self._live.counts["scored"] > _SETTLED * len(classes)

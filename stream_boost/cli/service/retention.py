@@ -11,13 +11,13 @@ DAY = 86_400
 class Limits(NamedTuple):
     n_states: int
     n_bytes: float  # of the states, and of the journal back to the oldest
-    seconds: float = 30 * DAY  # one state is kept that is older than this
+    seconds: float = 30 * DAY  # by the wall clock; one state is kept that is older
 
 
 def to_keep(sizes: Mapping[Summary, int], latest: Summary, limits: Limits) -> list[Summary]:
     """Of the earlier states, which have files of these sizes; oldest first."""
     kept = sorted(sizes, key=lambda state: state.number)
-    while len(kept) > 1 and latest.moment - kept[1].moment > limits.seconds:
+    while len(kept) > 1 and latest.saved_at - kept[1].saved_at > limits.seconds:
         del kept[0]
     while kept:
         of_states, of_journal = (

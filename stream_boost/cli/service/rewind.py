@@ -12,13 +12,14 @@ from stream_boost.serving.live import LiveModel
 _ALERT_OPTIONS = ("positive", "alerts_per_day", "threshold", "reasons")
 
 
-def labels_in(journal: Journal, left_out: LeftOut) -> list[int]:
-    """The position of each label that would be left out."""
+def labels_in(journal: Journal, left_out: LeftOut, besides: Sequence[LeftOut]) -> list[int]:
+    """The position of each label that would be left out, and is not yet."""
     return [
         position
         for position, entry in journal.entries(left_out.positions[0], on_damage=lambda _: None)
         for record in entry.records
         if left_out.covers(position, record)
+        and not any(each.covers(position, record) for each in besides)
     ]
 
 
@@ -42,6 +43,7 @@ def rewound(
     live.monitor = None
     earlier.replay(_without(journal.entries(start, on_damage=_refuse), all_left_out, live))
     live.with_alerts(*(getattr(current.live, name) for name in _ALERT_OPTIONS))
+    live.with_limits(current.live.max_waiting, current.live.max_wait)
     live.model.conventions = current.live.model.conventions
     rewinding.keep_decisions(live, served_by=current.live)
     summary = msgspec.structs.replace(current.summary, left_out=all_left_out)

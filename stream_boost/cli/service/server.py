@@ -76,7 +76,7 @@ class Server:
         records.append(pack(record))
         decision = self._decide(record)
         if record.label is not None:
-            self.reporter.see_label(record, number)
+            self.reporter.see_label(record.label, number)
         if decision is None:
             return None
         alert = decision.alert if self._has_alerts else None

@@ -29,6 +29,7 @@ ENTRY = record(
     has_row=np.bool_,  # its features are kept, so it can still be learned
     has_doubtful_time=np.bool_,
     is_alert=np.bool_,
+    is_judged=np.bool_,  # by the monitor, before a rollback took its label away
     is_withheld=np.bool_,  # a label came and was left out, so silence does not mean the default
 )
 TALLY = record(
@@ -80,26 +81,32 @@ class Ledger(NamedTuple):
         require(all(0 <= self.tally[name][0] <= self.n_used for name in _CURSORS), "tally")
 
     def keeping(self, places: np.ndarray, room: int) -> "Ledger":
-        tally, states = self.tally.copy(), self.entries["state"][places]
+        tally = self.tally.copy()
         for name in _CURSORS:
             tally[name] = places.searchsorted(tally[name])
-        tally["n_used"], tally["n_held"] = len(places), (states == HELD).sum()
-        tally["waiting"] = (states != SETTLED).sum()
-        return Ledger._make([*(taken(each, places, room) for each in self[:-1]), tally])
+        tally["n_used"] = len(places)
+        ledger = Ledger._make([*(taken(each, places, room) for each in self[:-1]), tally])
+        ledger.count_waiting()
+        return ledger
+
+    def count_waiting(self) -> None:
+        by_state = np.bincount(self.entries["state"][: self.n_used], minlength=SETTLED)
+        self.tally["n_held"], self.tally["waiting"] = by_state[HELD], by_state[:SETTLED].sum()
 
     def with_room(self, max_waiting: int, horizon: float) -> tuple["Ledger", np.ndarray]:
         """Also returns the places that it kept."""
         entries, scored = self.entries[: self.n_used], self.tally["scored"].item()
         is_settled = entries["state"] == SETTLED
         waiting = (~is_settled).nonzero()[0]
-        n_lost = n_expired = 0
+        n_lost, n_expired, dropped = 0, 0, waiting[:0]
         if len(waiting) > most_waiting(max_waiting):
             serials = entries["serial"][waiting]
             overdue = (scored - serials) / horizon
             overdue[entries["label"][waiting] != NO_LABEL] = 0
             order = _lots(serials, overdue).argpartition(max_waiting)
             n_expired = int((overdue[order[max_waiting:]] > 1).sum())
-            n_lost, waiting = len(waiting) - max_waiting - n_expired, waiting[order[:max_waiting]]
+            n_lost, dropped = len(waiting) - max_waiting - n_expired, waiting[order[max_waiting:]]
+            waiting, is_settled[dropped] = waiting[order[:max_waiting]], True
 
         settled = (is_settled & entries["is_reachable"]).nonzero()[0]
         n_rows = max(min(max_waiting, tuning.CORRECTABLE_ROWS), len(waiting) // 4)
@@ -110,7 +117,11 @@ class Ledger(NamedTuple):
 
         spare = max(len(places) // 8, min(max(scored, _FIRST_ROOM), _SPARE_ROOM))
         ledger = self.keeping(places, len(places) + spare)
+        # The ids of the latest dropped events are remembered, so that a retry is known for one.
+        only_ids = places.searchsorted(dropped[is_kept[dropped]])
+        ledger.entries["state"][only_ids], ledger.entries["has_row"][only_ids] = SETTLED, False
         ledger.entries["has_row"][places.searchsorted(settled[:-n_rows])] = False
+        ledger.count_waiting()
         ledger.tally["lost"] += n_lost
         ledger.tally["expired"] += n_expired
         return ledger, places

@@ -215,6 +215,8 @@ def _take_label(live: Live, place: int, label: int, time: float) -> int:
     elif entry.state == SETTLED and entry.has_row:  # it had been given up
         entry.state, tally.waiting, tally.expired = WAITING, tally.waiting + 1, tally.expired - 1
         _offer(live, place)
+    elif entry.state == SETTLED:  # it was dropped, so only the history gains
+        tally.unmatched += rules.learns
     elif entry.state == WAITING and rules.label_wait != rules.label_wait:
         _offer(live, place)
     return ACCEPTED if earlier == NO_LABEL else CORRECTED
