@@ -101,7 +101,8 @@ def _roll_back(folder: StateFolder, arguments: Namespace) -> None:
         with Saver(folder, current) as saver:
             saver.save(journal.end, with_model=False)
     undone = current.summary.number
-    state = rewound(earlier, current, journal, [left_out] * (left_out.positions[0] < journal.end))
+    is_empty = left_out.positions[0] == journal.end
+    state = rewound(earlier, current, journal, [] if is_empty else [left_out])
     if state.summary.left_out == current.summary.left_out:
         print("That rollback is done already, so nothing changes.")
         return

@@ -53,9 +53,7 @@ def main(arguments: Namespace) -> None:
         except JournalError:
             raise
         except OSError:  # of standard input or output, and so between events
-            with contextlib.suppress(
-                OSError
-            ):  # the journal has it all, and this error matters more
+            with contextlib.suppress(OSError):  # the first error is the one to tell
                 server.close()
             raise
         server.close()
@@ -107,11 +105,8 @@ def _starting_point(
     if live.paused:  # it said so before it was saved, perhaps to someone else
         log.warning("%s", live.paused)
     lines = Lines(arguments, state)
-    is_same = (options, conventions, summary) == (
-        live.options(),
-        live.model.conventions,
-        state.summary,
-    )
+    is_same = options == live.options() and conventions == live.model.conventions
+    is_same &= settings == summary.settings
     return state, journal, lines, not (is_same and summary.number)
 
 
@@ -136,9 +131,7 @@ def _serve(server: Server, folder: StateFolder) -> None:
         if as_object(start + lines[0]) or (lines[0].strip() and as_object(lines[0]) is None):
             lines[0] = start + lines[0]
         else:  # this writer starts afresh
-            server.reporter.reject(
-                0, start, "the last run stopped within this line, which never ended"
-            )
+            server.reporter.reject(0, start, "the last run stopped within this line")
         server.serve(lines)
         kept.unlink()
         start = b""

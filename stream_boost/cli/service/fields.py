@@ -1,7 +1,7 @@
 """Telling a label with notes, such as when it was given, from an event with its label."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from collections.abc import Set as AbstractSet
 from typing import Any
 
@@ -30,18 +30,17 @@ class EventFields(msgspec.Struct):
         self.common = self.common.intersection(fields) if self.n_events else set(fields)
         self.n_events += 1
 
-    def may_be_notes(self, values: Mapping[str, Any]) -> bool:
-        """`values` are what a line has besides an id, a label and a time."""
-        return len(values) <= _MOST_NOTES and self.known.isdisjoint(values)
-
-    def are_notes(self, values: Mapping[str, Any], is_known_id: bool) -> bool:
+    def are_notes(self, values: Mapping[str, Any], id: str, known_ids: Container[str]) -> bool:
+        """`values` are what a line has besides its id, a label and a time."""
+        if len(values) > _MOST_NOTES or not self.known.isdisjoint(values):
+            return False
         are_times = [_is_time(name, value) for name, value in values.items()]
         if all(are_times) or not self.known:
             return all(are_times)
         # A sparse event may have only new fields too, but they hold counts.
         is_dense = self.n_events > 1 and 2 * len(self.common) >= len(self.known)
         are_words = all(isinstance(interpret("", value), str) for value in values.values())
-        return is_dense or is_known_id or are_words or any(are_times)
+        return is_dense or are_words or any(are_times) or id in known_ids
 
 
 def _is_time(name: str, value: Any) -> bool:

@@ -65,13 +65,11 @@ class Lines:
     def _is_only_a_label(self, x: dict[str, Any], fields: Collection[str], id: Any) -> bool:
         """Whether its other fields are notes on the label, such as when it was given."""
         notes = {name: x[name] for name in fields if x[name] is not None}
-        if not (
-            self._fields.may_be_notes(notes) and self._fields.are_notes(notes, id in self._live)
-        ):
+        if not self._fields.are_notes(notes, id, self._live):
             return False
         if notes and not self._has_seen_notes:
             self._has_seen_notes = True
-            log.info("a label with only %s beside it is taken as no event", listed(notes))
+            log.info("lines with an id, a label and only %s are taken as labels", listed(notes))
         return True
 
     def _label_time(self, t: Any, now: float) -> float:
