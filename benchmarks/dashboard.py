@@ -36,7 +36,10 @@ def write_run(path: Path, snapshots: list[dict[str, Any]], length: int) -> None:
     """Repeat real snapshots, renumbered: a run this long takes 50 million events."""
     with path.open("wb") as file:
         for index, snapshot in enumerate(islice(cycle(snapshots), length)):
-            numbers = {"index": index, "row": (index + 1) * snapshot["events"]}
+            row = (index + 1) * snapshot["events"]
+            rows = {"from_row": row - snapshot["events"] + 1, "to_row": row}
+            judged = [labels | rows for labels in snapshot["judged"]]
+            numbers = {"index": index, "row": row, "judged": judged}
             file.write(msgspec.json.encode(snapshot | numbers) + b"\n")
 
 

@@ -22,13 +22,23 @@ def parse(line: bytes) -> Snapshot:
     try:
         if b"\\ud" in line:  # users' text may hold half a surrogate pair, which is not UTF-8
             line = json.dumps(json.loads(line), ensure_ascii=False).encode(errors="replace")
-        version = msgspec.json.decode(line, type=_Versioned).version
-        if 1 <= version <= NEWEST_VERSION:
-            snapshot = msgspec.json.decode(line, type=Snapshot)
-            return upgrade(snapshot) if version == 1 else snapshot
+        snapshot = _decode(line)
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise ValueError(f"not a snapshot ({error})") from error
-    raise ValueError(
-        f"the snapshot has version {version}, and this stream_boost reads up to version "
-        f"{NEWEST_VERSION}; upgrade stream_boost to open it"
-    )
+    if not isinstance(snapshot, Snapshot) or not 1 <= snapshot.version <= NEWEST_VERSION:
+        raise ValueError(
+            f"the snapshot has version {snapshot.version}, and this stream_boost reads up to "
+            f"version {NEWEST_VERSION}; upgrade stream_boost to open it"
+        )
+    return upgrade(snapshot) if snapshot.version == 1 else snapshot
+
+
+def _decode(line: bytes) -> Snapshot | _Versioned:
+    """Of a newer snapshot, which may have any shape, only the version is read."""
+    try:
+        return msgspec.json.decode(line, type=Snapshot)
+    except msgspec.ValidationError:
+        versioned = msgspec.json.decode(line, type=_Versioned)
+        if versioned.version <= NEWEST_VERSION:
+            raise
+        return versioned

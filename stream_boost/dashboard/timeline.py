@@ -18,7 +18,7 @@ EXPECTED_TO_MOVE = ("restless", "calendar")
 Source = tuple[str, str]  # ("feature", its name), ("prediction", "") or ("label", "")
 
 
-class Severity(NamedTuple):
+class Severity(msgspec.Struct, frozen=True, order=True):  # quicker to make than a named tuple
     """Orders the cells of the drift map. The row settles ties, whatever the order of arrival."""
 
     drifted: bool
@@ -180,7 +180,7 @@ def _severity(distribution: Distribution, row: int) -> Severity:
     # A feature that goes missing has shifted too, even if its other values stay as they were.
     state, now, before = distribution.state, distribution.missing, distribution.reference_missing
     shift = -1.0 if distribution.distance is None else distribution.distance
-    if now is not None and before is not None and state != "warming_up":
+    if now is not None and before is not None and now != before:
         shift = max(shift, abs(now - before))
     return Severity(state == "drifted", state not in EXPECTED_TO_MOVE, shift, row)
 

@@ -126,6 +126,13 @@ def test_a_report_words_its_health_as_the_monitor_does(page, open_report, expect
     assert is_green(page) == (snapshots[-1]["status"] == "ok")
 
 
+def test_the_tiles_round_as_the_health_line_does(page, open_report):
+    open_report([])
+    shares = [n / 10_000 for n in range(15, 9995, 10)]  # all are ties, or nearly
+    rounded = page.evaluate("(shares) => shares.map((s) => [percent(s), decimal(s)])", shares)
+    assert rounded == [[f"{share:.1%}", f"{share:.3f}"] for share in shares]
+
+
 def test_a_rare_class_leads_on_a_time_axis_beside_the_incumbent(page, open_report, expect):
     snapshots, payments = fraud_run()
     recent = snapshots[-1]["recent"]
@@ -216,7 +223,7 @@ def test_a_run_of_300_events_draws_lines_across_the_chart(page, open_report, exp
     open_report(plain_run(300))
     line = page.locator("#performance .js-line").last.bounding_box()
     assert line["width"] > 0.95 * page.locator("#performance .nsewdrag").bounding_box()["width"]
-    expect(page.locator("#drift-note")).to_contain_text("the first events form the reference")
+    expect(page.locator("#drift")).to_contain_text("the first events form the reference")
 
 
 @pytest.mark.parametrize("pattern", ["{stem}{n}", "{stem}{n}{stem}", "{n}{stem}"])
@@ -242,7 +249,9 @@ def test_many_classes_show_their_commonest_confusions(page, open_report, expect)
         page.locator("#periods").get_by_text(period).click()
         first = page.locator("#confusions tr").nth(1).locator("td")
         assert first.all_inner_texts()[:3] == list(map(str, scores["confusions"][0]))
-        name, (labels, right, predicted) = next(iter(scores["by_class"].items()))
+        name, (labels, right, predicted) = max(
+            scores["by_class"].items(), key=lambda item: item[1][0] - item[1][1]
+        )
         shares = [f"{right / labels:.1%}", f"{right / predicted:.1%}"]
         first = page.locator("#by-class tr").nth(1).locator("td")
         expect(first).to_have_text([name, str(labels), *shares])

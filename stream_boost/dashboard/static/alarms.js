@@ -9,6 +9,8 @@ const ALARM_CAPTIONS = {
   missing: "Missing values",
   prediction: "Predictions",
   label: "Labels",
+  input: "Input",
+  learning: "Learning",
 };
 // A shift in the data is over when it settles at its new level, not only when it goes back.
 const KINDS_THAT_SETTLE = ["feature", "missing", "prediction", "label", "alerts"];

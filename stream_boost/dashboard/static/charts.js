@@ -95,6 +95,9 @@ class Ruler {
   }
 }
 
+/** A sentence across an empty part of a chart, at the height `y` from 0 to 1. */
+const remarkAt = (y, text) => ({ text, x: 0.5, y, xref: "paper", yref: "paper", yanchor: "middle", showarrow: false });
+
 /** `entries` are [name, colour name, border style]. */
 function legend(id, entries) {
   const names = shortenApart(entries.map(([name]) => name), 44);

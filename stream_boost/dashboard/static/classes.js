@@ -27,9 +27,10 @@ function showByClass({ by_class, classes_omitted }, empty) {
   const names = nameCells(by_class.map(({ name }) => name), 20);
   const row = ({ name, labels, right, predicted }) =>
     tableRow("td", [names.get(name)(), count(labels), meter(ratio(right, labels)), meter(ratio(right, predicted))]);
-  fill("by-class", ...(by_class.length ? [tableRow("th", ["Class", "Labels", "Recall", "Precision"]), ...by_class.map(row)] : []));
+  const mostMissedFirst = by_class.toSorted((a, b) => b.labels - b.right - (a.labels - a.right));
+  fill("by-class", ...(by_class.length ? [tableRow("th", ["Class", "Labels", "Recall", "Precision"]), ...mostMissedFirst.map(row)] : []));
   fill("by-class-note", !by_class.length ? empty : sentences(
-    "Recall is the share of a class that was found; precision, the share of its predictions that were right.",
+    "The most missed come first. Recall is the share of a class that was found; precision, the share of its predictions that were right.",
     classes_omitted && `${count(classes_omitted)} rarer classes are left out.`,
   ));
 }
@@ -67,21 +68,22 @@ function matrixRows(confusion, classes) {
 }
 
 function showCalibration({ calibration, labels }, empty) {
-  const tenths = calibration ?? [];
+  const bins = calibration ?? [];
   const points = {
-    x: tenths.map(([confidence]) => confidence),
-    y: tenths.map(([, accuracy]) => accuracy),
+    x: bins.map(([confidence]) => confidence),
+    y: bins.map(([, accuracy]) => accuracy),
     mode: "lines+markers",
     line: { color: colour("blue"), width: 2 },
-    marker: { size: tenths.map(([, , seen]) => 5 + 14 * Math.sqrt(seen / labels)), opacity: 1 },
+    marker: { size: bins.map(([, , seen]) => 5 + 14 * Math.sqrt(seen / labels)), opacity: 1 },
     cliponaxis: false,
   };
   const low = Math.floor(Math.min(0.5, ...points.x) * 10) / 10;
   const ideal = { x: [low, 1], y: [low, 1], mode: "lines", line: { color: colour("grey"), dash: "dot", width: 1 } };
-  draw("calibration", tenths.length ? [ideal, points] : [], {
+  draw("calibration", bins.length ? [ideal, points] : [], {
+    height: 280,
     xaxis: { title: "Confidence", tickformat: ".0%" },
     yaxis: { title: "Share right", tickformat: ".0%" },
-    tips: tenths.map(([x, y, seen]) => ({ x, y, lines: [`${count(seen)} predictions`, `${percent(x)} sure, ${percent(y)} right`] })),
+    tips: bins.map(([x, y, seen]) => ({ x, y, lines: [`${count(seen)} predictions`, `${percent(x)} sure, ${percent(y)} right`] })),
     empty,
   });
 }

@@ -51,12 +51,9 @@ function showDrift(view, map, allFeatures) {
   drawMap(map, view.alarms);
 
   const nFeatures = ruler.span.drift.filter(({ kind }) => kind === "feature").length;
-  const isBlank = lines.every(({ cells }) => cells.every((cell) => cell?.shift == null));
   fill("drift-note", sentences(
-    isBlank
-      ? "Nothing to compare yet: the first events form the reference."
-      : "Click a cell, or use the arrow keys, for its before and after. Dots are alarms; blanks had nothing to compare.",
-    lines.some(({ cells }) => cells.some(isExpectedToMove)) && "Grey cells are of features that move all the time.",
+    "Click a cell, or use the arrow keys, for its before and after. Dots are alarms; blanks had nothing to compare.",
+    lines.some(({ cells }) => cells.some(isExpectedToMove)) && "Grey cells are of things that move all the time.",
     view.features_omitted && `${count(view.features_omitted)} calmer features are left out.`,
   ));
   Object.assign(byId("all-features"), {
@@ -92,6 +89,7 @@ function drawMap(map, alarms) {
     type: "rect", x0: ruler.edge(step), x1: ruler.edge(step + 1),
     y0: position - 0.5, y1: position + 0.5, line: { color: colour("blue"), width: 2 },
   });
+  const isBlank = lines.every(({ cells }) => cells.every((cell) => cell?.shift == null));
   const rowHeight = clamp(Math.floor(260 / lines.length), 22, 48);
   const axisHeight = 38;
   const heat = [[0, colour("faint")], [0.1, colour("faint")], [0.4, colour("warm")], [1, colour("red")]];
@@ -104,6 +102,7 @@ function drawMap(map, alarms) {
     hoverdistance: 20,
     xaxis: { ...ruler.axis(), automargin: false },
     yaxis: { range: [lines.length - 0.5, -0.5], showticklabels: false, showgrid: false, automargin: false },
+    annotations: isBlank ? [remarkAt(0.5, "Nothing to compare yet:<br>the first events form the reference.")] : [],
     shapes: map.line && map.step >= 0 ? [outline(lines.indexOf(map.line), map.step)] : [],
   });
 }

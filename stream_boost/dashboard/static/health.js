@@ -30,7 +30,7 @@ function showNotices({ view, keys, notices }, nKeysOffered) {
   const restart = view?.restarted_at;
   const isRestartNamed = restart == null || fromRun.some(({ row }) => row === restart);
   const remarks = [
-    ...fromRun.map(({ message }) => message),
+    ...fromRun.map(({ message, at }) => sentences(message, at != null && `(${moment(at)})`)),
     !isRestartNamed && `The monitor started again after event ${count(restart)}; the newer run is shown.`,
     ...notices,
   ];

@@ -38,8 +38,8 @@ function showPerformance(view, ruler, chosen) {
   draw("performance", traces, {
     // Where there is room, the events line up with those of the drift map below.
     margin: { l: innerWidth > 900 ? Math.max(byId("drift-names").clientWidth, 48) : 8, r: 8, t: 22, b: 8 },
-    xaxis: ruler.axis(),
     ...layout,
+    xaxis: { ...ruler.axis(), title: !ruler.showsDates && (ruler.byTime ? "Time" : "Events"), ...layout.xaxis },
     shapes: [...waitingShade(ruler), ...alarms.map((alarm) => alarmMark(ruler.locate(alarm), alarms.length > 40 ? 0.15 : 0.7))],
     empty: "No predictions yet.",
   });
@@ -83,14 +83,17 @@ function scorePanel(view, ruler, score) {
 /** Three panels on one axis: what was caught, how well the model ranks, and how many alerts it raises. */
 function catchPanels(view, ruler) {
   const { bars, times, rows } = ruler.span;
-  const hasDays = times && times.at(-1) > times[0];
+  const hasDays = times && times.at(-1) - times[0] >= SECONDS_A_DAY;
   const rateCaption = hasDays ? "Alerts a day" : "Alerts in 1,000 events";
   const rateOf = ({ alerts, start, end }) =>
     alerts == null ? null : ratio(alerts, hasDays ? (times[end] - times[start]) / SECONDS_A_DAY : (rows[end] - rows[start]) / 1000);
+  // A bar that spans an outage would look like a mass of cases.
+  const widths = bars.map(({ start, end }) => ruler.width(start, end));
+  const widest = 2 * widths.toSorted((a, b) => a - b)[Math.floor(widths.length / 2)] || Infinity;
   const barTrace = (read, tone, settings) => ({
     type: "bar",
     x: bars.map(({ start, end }) => ruler.middle(start, end)),
-    width: bars.map(({ start, end }) => 0.85 * ruler.width(start, end)),
+    width: widths.map((width) => 0.85 * Math.min(width, widest)),
     y: bars.map(read),
     marker: { color: colour(tone), line: { width: 0 } },
     ...settings,
@@ -114,11 +117,16 @@ function catchPanels(view, ruler) {
     tips: bars.map(tip),
     height: 420,
     barmode: "relative",
-    xaxis: { ...ruler.axis(), anchor: "y3" },
+    xaxis: { anchor: "y3" },
     yaxis: { domain: [0.56, 1], ...unsignedTicks(bars) },
     yaxis2: axis({ domain: [0.24, 0.48], range: [0, 1.02], dtick: 0.5 }),
     yaxis3: axis({ domain: [0, 0.16], rangemode: "tozero", nticks: 3 }),
-    annotations: [title(`Cases of ${plain(className(view))}, and false alerts`, 1), title("Average precision", 0.48), title(rateCaption, 0.16)],
+    annotations: [
+      title(`Cases of ${plain(className(view))}, and false alerts`, 1),
+      title("Average precision", 0.48),
+      title(rateCaption, 0.16),
+      ...(ranking.length ? [] : [remarkAt(0.36, "Too few cases so far")]),
+    ],
   };
 }
 

@@ -57,14 +57,22 @@ const formatter = (options) => {
 const count = formatter({ maximumFractionDigits: 0 });
 const compact = formatter({ notation: "compact", maximumSignificantDigits: 5 });
 const rough = formatter({ maximumSignificantDigits: 3 });
-const tenthsOfPercent = formatter({ style: "percent", minimumFractionDigits: 1 });
-const decimal = formatter({ minimumFractionDigits: 3 });
 const ratio = (part, whole) => (whole ? part / whole : null);
+
+/** Rounds the exact value, and a tie to the even digit, so that it agrees with Python's sentences. */
+function fixed(digits) {
+  const format = formatter({ minimumFractionDigits: digits, maximumFractionDigits: digits, roundingMode: "halfEven" });
+  return (value) => format(value?.toFixed(40));
+}
+const decimal = fixed(3);
+const oneDigit = formatter({ maximumSignificantDigits: 1 });
+const tenths = fixed(1);
 
 /** Never rounds a few cases to none, or to all. */
 function percent(share) {
-  if (share > 0 && share < 0.0005) return "<0.1%";
-  return share >= 0.9995 && share < 1 ? ">99.9%" : tenthsOfPercent(share);
+  if (share == null) return "–";
+  if (share > 0 && share < 0.001) return `${oneDigit(share * 100)}%`;
+  return share >= 0.9995 && share < 1 ? ">99.9%" : `${tenths(share * 100)}%`;
 }
 
 /** Smaller event times are counters or offsets rather than dates. */

@@ -28,7 +28,7 @@ function describeLately(view) {
   const { from_row, to_row, to_time } = recent.span;
   const when = to_time == null ? "" : `, up to ${moment(to_time)}`;
   const labels = `Lately: ${count(answeredOf(recent))} labels, of events ${count(from_row)} to ${count(to_row)}${when}.`;
-  return sentences(labels, positive?.leads && recent.caught != null && `${count(positivesOf(recent))} of them are ${className(view)}.`);
+  return sentences(labels, positive?.leads && recent.caught != null && `Cases of ${className(view)} among them: ${count(positivesOf(recent))}.`);
 }
 
 function catchTiles(view) {
