@@ -12,7 +12,15 @@ from plotly.offline import get_plotlyjs
 
 _SCRIPTS = (
     *("text.js", "tooltips.js", "charts.js"),  # what the parts share
-    *("health.js", "tiles.js", "performance.js", "alarms.js", "drift.js", "detail.js"),
+    *(
+        "health.js",
+        "tiles.js",
+        "performance.js",
+        "catches.js",
+        "alarms.js",
+        "drift.js",
+        "detail.js",
+    ),
     *("classes.js", "booster.js", "app.js"),
 )
 

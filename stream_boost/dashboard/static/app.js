@@ -30,17 +30,42 @@ function chooseRuler({ spans }) {
   const name = choices.span in spans ? choices.span : "whole";
   const span = spans[name];
   const hasTimes = span?.times && span.times.at(-1) > span.times[0];
-  const axisName = hasTimes ? choices.axis ?? (suitsTimeAxis(span) ? "time" : "events") : "events";
-  tabs("spans", "span", spans.recent ? [["whole", "Whole run"], ["recent", "Recent"]] : [], name);
-  tabs("axes", "axis", hasTimes ? [["time", "By time"], ["events", "By event"]] : [], axisName);
+  const axisName = hasTimes
+    ? (choices.axis ?? (suitsTimeAxis(span) ? "time" : "events"))
+    : "events";
+  tabs(
+    "spans",
+    "span",
+    spans.recent
+      ? [
+          ["whole", "Whole run"],
+          ["recent", "Recent"],
+        ]
+      : [],
+    name,
+  );
+  tabs(
+    "axes",
+    "axis",
+    hasTimes
+      ? [
+          ["time", "By time"],
+          ["events", "By event"],
+        ]
+      : [],
+    axisName,
+  );
   return span ? new Ruler(span, axisName === "time") : null;
 }
 
 /** The alarms, the drift map and the before and after, which share one selection. */
 function showChanges(view, ruler) {
   const { detail, allFeatures } = choices;
-  const alarm = detail && !detail.alarm ? null
-    : view.alarms.find((each) => alarmId(each) === detail?.alarm) ?? activeFirst(view.alarms)[0];
+  const alarm =
+    detail && !detail.alarm
+      ? null
+      : (view.alarms.find((each) => alarmId(each) === detail?.alarm) ??
+        activeFirst(view.alarms)[0]);
   const place = alarm ? placeOfAlarm(alarm) : detail?.kind ? detail : ruler.span.drift[0];
   shownMap = layOutMap(ruler, place, allFeatures);
   showAlarms(view, alarm);
@@ -48,7 +73,9 @@ function showChanges(view, ruler) {
   if (alarm) showAlarmDetail(alarm);
   else showCellDetail(place, shownMap.cell);
   byId("drift").removeAllListeners?.("plotly_click");
-  byId("drift").on?.("plotly_click", ({ points }) => choose({ detail: points[0].customdata.place }));
+  byId("drift").on?.("plotly_click", ({ points }) =>
+    choose({ detail: points[0].customdata.place }),
+  );
 }
 
 function showAll() {
@@ -98,7 +125,9 @@ async function refresh() {
   const query = new URLSearchParams({ key, revision: key === state.asked ? state.revision : "" });
   let news = { offline: true };
   try {
-    const response = await fetch(`state?${query}`, { signal: AbortSignal.timeout(TIMEOUT_MILLISECONDS) });
+    const response = await fetch(`state?${query}`, {
+      signal: AbortSignal.timeout(TIMEOUT_MILLISECONDS),
+    });
     news = { ...(await response.json()), asked: key, offline: false };
   } catch {
     // The health line says so, and the next poll tries again.

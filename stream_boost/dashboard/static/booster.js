@@ -14,7 +14,12 @@ function showBooster({ windows }, ruler, chosenSize) {
   if (!fitted.length) return;
   const leader = fitted.reduce((best, next) => (next.share > best.share ? next : best));
   const { size, fit } = fitted.find(({ size }) => size === chosenSize) ?? leader;
-  tabs("windows", "window", fitted.map(({ size }) => [size, `${count(size)} rows`]), size);
+  tabs(
+    "windows",
+    "window",
+    fitted.map(({ size }) => [size, `${count(size)} rows`]),
+    size,
+  );
   showMargins(fit);
   showEdges(fit);
   showSuspects(fit);
@@ -28,8 +33,12 @@ function showSeries(id, ruler, series) {
     stackgaps: "interpolate",
     fillcolor: `${colour(tone(position))}cc`,
   }));
-  const linesAt = (step) => series.map(({ name, values }) => `${shorten(name, 60)}: ${percent(values[step])}`);
-  legend(id, series.map(({ name }, position) => [name, tone(position)]));
+  const linesAt = (step) =>
+    series.map(({ name, values }) => `${shorten(name, 60)}: ${percent(values[step])}`);
+  legend(
+    id,
+    series.map(({ name }, position) => [name, tone(position)]),
+  );
   draw(id, traces, {
     xaxis: ruler.axis(),
     yaxis: { tickformat: ".0%", range: [0, 1] },
@@ -46,9 +55,21 @@ function showMargins({ margins, rows, at_event }) {
     y: margins,
     marker: { color: centres.map((centre) => colour(centre < 0 ? "red" : "blue")) },
   };
-  const tips = margins.map((y, bin) => ({ x: centres[bin], y, lines: [`${count(y)} rows near ${centres[bin].toFixed(2)}`] }));
-  draw("margins", [bars], { tips, height: 200, bargap: 0.1, xaxis: { range: [-1, 1], showgrid: false } });
-  fill("margins-note", `${count(rows)} rows, up to label ${count(at_event)}. Rows below 0 are misclassified.`);
+  const tips = margins.map((y, bin) => ({
+    x: centres[bin],
+    y,
+    lines: [`${count(y)} rows near ${centres[bin].toFixed(2)}`],
+  }));
+  draw("margins", [bars], {
+    tips,
+    height: 200,
+    bargap: 0.1,
+    xaxis: { range: [-1, 1], showgrid: false },
+  });
+  fill(
+    "margins-note",
+    `${count(rows)} rows, up to label ${count(at_event)}. Rows below 0 are misclassified.`,
+  );
 }
 
 function showEdges({ edges, training_error, bound }) {
@@ -58,15 +79,30 @@ function showEdges({ edges, training_error, bound }) {
     y: edges,
     marker: { color: colour("teal") },
   };
-  const tips = edges.map((edge, round) => ({ x: round + 1, y: edge ?? 0, lines: [`Round ${round + 1}: ${decimal(edge)} better than chance`] }));
-  draw("edges", edges.length ? [bars] : [], { tips, height: 200, xaxis: { showgrid: false }, empty: "No round beat chance." });
-  fill("edges-note", `Training error ${percent(training_error)}`,
-    bound == null ? "." : `, against a bound of ${percent(bound)}.`);
+  const tips = edges.map((edge, round) => ({
+    x: round + 1,
+    y: edge ?? 0,
+    lines: [`Round ${round + 1}: ${decimal(edge)} better than chance`],
+  }));
+  draw("edges", edges.length ? [bars] : [], {
+    tips,
+    height: 200,
+    xaxis: { showgrid: false },
+    empty: "No round beat chance.",
+  });
+  fill(
+    "edges-note",
+    `Training error ${percent(training_error)}`,
+    bound == null ? "." : `, against a bound of ${percent(bound)}.`,
+  );
 }
 
 function showSuspects({ suspects, rows }) {
   const row = ({ event, label, weight }) =>
     tableRow("td", [count(event + 1), shorten(label, 60), `${rough(weight * rows)} ×`]);
   fill("suspects", ...suspects.map(row));
-  fill("suspects-note", suspects.length ? "Labels count from 1, in the order learned." : "None in this fit.");
+  fill(
+    "suspects-note",
+    suspects.length ? "Labels count from 1, in the order learned." : "None in this fit.",
+  );
 }

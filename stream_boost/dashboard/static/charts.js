@@ -53,7 +53,7 @@ class Ruler {
   /** The step that holds an event, or -1. */
   stepOf(row) {
     const { rows } = this.span;
-    return row < rows[0] ? -1 : this.steps.find((step) => rows[step + 1] >= row) ?? -1;
+    return row < rows[0] ? -1 : (this.steps.find((step) => rows[step + 1] >= row) ?? -1);
   }
 
   locate({ row, time }) {
@@ -96,11 +96,22 @@ class Ruler {
 }
 
 /** A sentence across an empty part of a chart, at the height `y` from 0 to 1. */
-const remarkAt = (y, text) => ({ text, x: 0.5, y, xref: "paper", yref: "paper", yanchor: "middle", showarrow: false });
+const remarkAt = (y, text) => ({
+  text,
+  x: 0.5,
+  y,
+  xref: "paper",
+  yref: "paper",
+  yanchor: "middle",
+  showarrow: false,
+});
 
 /** `entries` are [name, colour name, border style]. */
 function legend(id, entries) {
-  const names = shortenApart(entries.map(([name]) => name), 44);
+  const names = shortenApart(
+    entries.map(([name]) => name),
+    44,
+  );
   const item = ([name, tone, style = "solid"], position) => {
     const swatch = element("i", { style: `color: var(--${tone}); border-top-style: ${style}` });
     return element("li", { title: name }, swatch, names[position]);
@@ -117,14 +128,21 @@ function draw(id, traces, { xaxis, yaxis, tips, empty = "", ...layout }) {
   const isNew = !chart.data;
   Plotly.react(
     chart,
-    [...traces.map((trace) => ({ hoverinfo: "skip", ...trace })), ...(tips ? [tipTrace(tips)] : [])],
+    [
+      ...traces.map((trace) => ({ hoverinfo: "skip", ...trace })),
+      ...(tips ? [tipTrace(tips)] : []),
+    ],
     {
       width: chart.clientWidth,
       height: 230,
       margin: { l: 8, r: 8, t: 10, b: 8 },
       paper_bgcolor: "transparent",
       plot_bgcolor: "transparent",
-      font: { family: getComputedStyle(document.body).fontFamily, size: 11, color: colour("muted") },
+      font: {
+        family: getComputedStyle(document.body).fontFamily,
+        size: 11,
+        color: colour("muted"),
+      },
       showlegend: false,
       dragmode: false,
       hovermode: "x",

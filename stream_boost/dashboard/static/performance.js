@@ -1,6 +1,7 @@
 // Is the model still right? Its catches or scores along the run, with the alarms marked.
 
-const SCORES = { // name: [caption, format]
+const SCORES = {
+  // name: [caption, format]
   recall: ["Share caught", percent],
   precision: ["Precision", percent],
   average_precision: ["Avg. precision", decimal],
@@ -10,7 +11,8 @@ const SCORES = { // name: [caption, format]
   log_loss: ["Log loss", decimal],
   calibration_error: ["Calibration error", decimal],
 };
-const BESIDE = { // a score's other lines: [name, caption, colour name, border style]
+const BESIDE = {
+  // a score's other lines: [name, caption, colour name, border style]
   accuracy: [
     ["estimated_accuracy", "Estimate from confidence", "teal", "dotted"],
     ["frozen_accuracy", "Frozen reference", "violet"],
@@ -19,8 +21,6 @@ const BESIDE = { // a score's other lines: [name, caption, colour name, border s
   ],
   average_precision: [["positive_share", "Chance", "grey", "dotted"]],
 };
-const CATCHES = [["caught", "Caught", "blue"], ["missed", "Missed", "amber"], ["false_alerts", "False alerts", "grey"]];
-const SECONDS_A_DAY = 86400;
 
 const hasScore = ({ scores }, name) => scores[name]?.some((value) => value != null);
 
@@ -30,35 +30,77 @@ function showPerformance(view, ruler, chosen) {
   const names = Object.keys(SCORES).filter((name) => name !== "accuracy" && hasScore(span, name));
   const offered = leads ? ["catches", ...names, "accuracy"] : ["accuracy", ...names];
   const score = offered.includes(chosen) ? chosen : offered[0];
-  tabs("scores", "score", offered.map((name) => [name, SCORES[name]?.[0] ?? "Catches"]), score);
+  tabs(
+    "scores",
+    "score",
+    offered.map((name) => [name, SCORES[name]?.[0] ?? "Catches"]),
+    score,
+  );
 
-  const { traces, entries, ...layout } = score === "catches" ? catchPanels(view, ruler) : scorePanel(view, ruler, score);
+  const { traces, entries, ...layout } =
+    score === "catches" ? catchPanels(view, ruler) : scorePanel(view, ruler, score);
   const alarms = view.alarms.filter(({ row }) => ruler.stepOf(row) >= 0);
-  legend("performance", traces.length ? [...entries, ...(alarms.length ? [["Alarm", "red"]] : [])] : []);
+  legend(
+    "performance",
+    traces.length ? [...entries, ...(alarms.length ? [["Alarm", "red"]] : [])] : [],
+  );
   draw("performance", traces, {
     // Where there is room, the events line up with those of the drift map below.
-    margin: { l: innerWidth > 900 ? Math.max(byId("drift-names").clientWidth, 48) : 8, r: 8, t: 22, b: 8 },
+    margin: {
+      l: innerWidth > 900 ? Math.max(byId("drift-names").clientWidth, 48) : 8,
+      r: 8,
+      t: 22,
+      b: 8,
+    },
     ...layout,
-    xaxis: { ...ruler.axis(), title: !ruler.showsDates && (ruler.byTime ? "Time" : "Events"), ...layout.xaxis },
-    shapes: [...waitingShade(ruler), ...alarms.map((alarm) => alarmMark(ruler.locate(alarm), alarms.length > 40 ? 0.15 : 0.7))],
+    xaxis: {
+      ...ruler.axis(),
+      title: !ruler.showsDates && (ruler.byTime ? "Time" : "Events"),
+      ...layout.xaxis,
+    },
+    shapes: [
+      ...waitingShade(ruler),
+      ...alarms.map((alarm) => alarmMark(ruler.locate(alarm), alarms.length > 40 ? 0.15 : 0.7)),
+    ],
     empty: "No predictions yet.",
   });
-  fill("performance-note", sentences(
-    view.has_version_1
-      ? "Snapshots of version 1 place a label where it came, and do not count alerts."
-      : "Each label is drawn at the event that it judges.",
-    waitingShade(ruler).length && "The shaded events have no labels yet.",
-    leads && !view.has_version_1 && !["accuracy", "log_loss"].includes(score) && `Scores are pooled over the latest cases of ${className(view)} at each point.`,
-  ));
+  fill(
+    "performance-note",
+    sentences(
+      view.has_version_1
+        ? "Snapshots of version 1 place a label where it came, and do not count alerts."
+        : "Each label is drawn at the event that it judges.",
+      view.totals.unanswered > 1 &&
+        `${count(view.totals.unanswered)} events had no prediction, and are left out.`,
+      waitingShade(ruler).length && "The shaded events have no labels yet.",
+      leads &&
+        !view.has_version_1 &&
+        !["accuracy", "log_loss"].includes(score) &&
+        `Scores are pooled over the latest cases of ${positiveName(view)} at each point.`,
+    ),
+  );
 }
 
 /** The lines of one score that have any value: the model's, the incumbent's, and the baselines. */
 function linesOf(view, span, score) {
   const incumbent = (view.totals.compare ?? view.recent.compare)?.column ?? "Incumbent";
-  const rivals = [[score, "Model", "blue"], [`incumbent_${score}`, incumbent, "pink"]];
-  const line = (width) => ([name, caption, tone, border]) =>
-    ({ name, values: span.scores[name], caption, tone, border, style: { width, dash: border ? "dot" : "solid" } });
-  return [...rivals.map(line(2.2)), ...(BESIDE[score] ?? []).map(line(1))].filter(({ name }) => hasScore(span, name));
+  const rivals = [
+    [score, "Model", "blue"],
+    [`incumbent_${score}`, incumbent, "pink"],
+  ];
+  const line =
+    (width) =>
+    ([name, caption, tone, border]) => ({
+      name,
+      values: span.scores[name],
+      caption,
+      tone,
+      border,
+      style: { width, dash: border ? "dot" : "solid" },
+    });
+  return [...rivals.map(line(2.2)), ...(BESIDE[score] ?? []).map(line(1))].filter(({ name }) =>
+    hasScore(span, name),
+  );
 }
 
 const legendEntry = ({ caption, tone, border }) => [caption, tone, border];
@@ -66,11 +108,15 @@ const legendEntry = ({ caption, tone, border }) => [caption, tone, border];
 function scorePanel(view, ruler, score) {
   const format = SCORES[score][1];
   const lines = linesOf(view, ruler.span, score);
-  const tip = (step) => ruler.tip(
-    lines.map(({ values }) => values[step]).find((value) => value != null) ?? null,
-    [...lines.map(({ caption, values }) => `${shorten(caption, 60)}: ${format(values[step])}`), ...alarmsIn(view, ruler, step, step + 1)],
-    step,
-  );
+  const tip = (step) =>
+    ruler.tip(
+      lines.map(({ values }) => values[step]).find((value) => value != null) ?? null,
+      [
+        ...lines.map(({ caption, values }) => `${shorten(caption, 60)}: ${format(values[step])}`),
+        ...alarmsIn(view, ruler, step, step + 1),
+      ],
+      step,
+    );
   return {
     traces: lines.map(({ values, tone, style }) => ruler.line(values, tone, style)).reverse(),
     entries: lines.map(legendEntry),
@@ -78,65 +124,6 @@ function scorePanel(view, ruler, score) {
     height: 270,
     yaxis: { tickformat: format === percent ? ".1~%" : "" },
   };
-}
-
-/** Three panels on one axis: what was caught, how well the model ranks, and how many alerts it raises. */
-function catchPanels(view, ruler) {
-  const { bars, times, rows } = ruler.span;
-  const hasDays = times && times.at(-1) - times[0] >= SECONDS_A_DAY;
-  const rateCaption = hasDays ? "Alerts a day" : "Alerts in 1,000 events";
-  const rateOf = ({ alerts, start, end }) =>
-    alerts == null ? null : ratio(alerts, hasDays ? (times[end] - times[start]) / SECONDS_A_DAY : (rows[end] - rows[start]) / 1000);
-  // A bar that spans an outage would look like a mass of cases.
-  const widths = bars.map(({ start, end }) => ruler.width(start, end));
-  const widest = 2 * widths.toSorted((a, b) => a - b)[Math.floor(widths.length / 2)] || Infinity;
-  const barTrace = (read, tone, settings) => ({
-    type: "bar",
-    x: bars.map(({ start, end }) => ruler.middle(start, end)),
-    width: widths.map((width) => 0.85 * Math.min(width, widest)),
-    y: bars.map(read),
-    marker: { color: colour(tone), line: { width: 0 } },
-    ...settings,
-  });
-  const ranking = linesOf(view, ruler.span, "average_precision");
-  const tip = (bar) => ruler.tip(0, [
-    ...(bar.caught == null ? ["No labels yet"] : CATCHES.map(([name, caption]) => `${caption}: ${count(bar[name])}`)),
-    ...ranking.map(({ caption, values }) => `Avg. precision, ${shorten(caption, 60)}: ${decimal(values[bar.end - 1])}`),
-    `${rateCaption}: ${rough(rateOf(bar))}`,
-    ...alarmsIn(view, ruler, bar.start, bar.end),
-  ], bar.start, bar.end);
-  const title = (text, y) => ({ text, x: 0, y, xref: "paper", yref: "paper", xanchor: "left", yanchor: "bottom", showarrow: false });
-  return {
-    traces: [
-      // False alerts hang below the line, so that the height above it is the number of positives.
-      ...CATCHES.map(([name, , tone]) => barTrace((bar) => bar[name] && bar[name] * (name === "false_alerts" ? -1 : 1), tone)),
-      ...ranking.map(({ values, tone, style }) => ({ ...ruler.line(values, tone, style), yaxis: "y2" })).reverse(),
-      barTrace(rateOf, "teal", { yaxis: "y3" }),
-    ],
-    entries: [...CATCHES.map((entry) => entry.slice(1)), ...ranking.map(legendEntry)],
-    tips: bars.map(tip),
-    height: 420,
-    barmode: "relative",
-    xaxis: { anchor: "y3" },
-    yaxis: { domain: [0.56, 1], ...unsignedTicks(bars) },
-    yaxis2: axis({ domain: [0.24, 0.48], range: [0, 1.02], dtick: 0.5 }),
-    yaxis3: axis({ domain: [0, 0.16], rangemode: "tozero", nticks: 3 }),
-    annotations: [
-      title(`Cases of ${plain(className(view))}, and false alerts`, 1),
-      title("Average precision", 0.48),
-      title(rateCaption, 0.16),
-      ...(ranking.length ? [] : [remarkAt(0.36, "Too few cases so far")]),
-    ],
-  };
-}
-
-/** Ticks for counts that run both up and down from 0. */
-function unsignedTicks(bars) {
-  const up = Math.max(1, ...bars.map(positivesOf));
-  const down = Math.max(0, ...bars.map((bar) => bar.false_alerts));
-  const gap = Number(Math.max(1, (up + down) / 4).toPrecision(1));
-  const tickvals = [-4, -3, -2, -1, 0, 1, 2, 3, 4].map((multiple) => multiple * gap);
-  return { range: [-1.05 * down, 1.05 * up], tickvals, ticktext: tickvals.map((value) => compact(Math.abs(value))) };
 }
 
 function alarmsIn({ alarms }, { span }, start, end) {
@@ -147,10 +134,27 @@ function alarmsIn({ alarms }, { span }, start, end) {
 function waitingShade(ruler) {
   const firstWaiting = ruler.span.labels.findLastIndex(Boolean) + 1;
   if (firstWaiting === ruler.steps.length) return [];
-  const extent = { x0: ruler.edge(firstWaiting), x1: ruler.edge(ruler.steps.length), yref: "paper", y0: 0, y1: 1 };
-  return [{ type: "rect", ...extent, fillcolor: colour("faint"), line: { width: 0 }, layer: "below" }];
+  const extent = {
+    x0: ruler.edge(firstWaiting),
+    x1: ruler.edge(ruler.steps.length),
+    yref: "paper",
+    y0: 0,
+    y1: 1,
+  };
+  return [
+    { type: "rect", ...extent, fillcolor: colour("faint"), line: { width: 0 }, layer: "below" },
+  ];
 }
 
 function alarmMark(x, opacity) {
-  return { type: "line", x0: x, x1: x, yref: "paper", y0: 0, y1: 1, line: { color: colour("red"), width: 1 }, opacity };
+  return {
+    type: "line",
+    x0: x,
+    x1: x,
+    yref: "paper",
+    y0: 0,
+    y1: 1,
+    line: { color: colour("red"), width: 1 },
+    opacity,
+  };
 }

@@ -61,7 +61,11 @@ const ratio = (part, whole) => (whole ? part / whole : null);
 
 /** Rounds the exact value, and a tie to the even digit, so that it agrees with Python's sentences. */
 function fixed(digits) {
-  const format = formatter({ minimumFractionDigits: digits, maximumFractionDigits: digits, roundingMode: "halfEven" });
+  const format = formatter({
+    minimumFractionDigits: digits,
+    maximumFractionDigits: digits,
+    roundingMode: "halfEven",
+  });
   return (value) => format(value?.toFixed(40));
 }
 const decimal = fixed(3);
@@ -91,7 +95,12 @@ function place({ row, time }) {
 }
 
 function ago(seconds) {
-  const units = [["day", 86400], ["hour", 3600], ["minute", 60], ["second", 1]];
+  const units = [
+    ["day", 86400],
+    ["hour", 3600],
+    ["minute", 60],
+    ["second", 1],
+  ];
   const [unit, length] = units.find(([, length]) => seconds >= length) ?? units.at(-1);
   return new Intl.RelativeTimeFormat("en").format(-Math.floor(Math.max(seconds, 0) / length), unit);
 }

@@ -1,23 +1,38 @@
 // The key figures, from the same latest labels as the health line; and ours beside the incumbent.
 
 const COMPARED = [
-  ["average_precision", "Average precision", decimal],
-  ["caught", "Caught, at equal alerts", count],
-  ["false_alerts", "False alerts", count],
+  ["caught", "Caught, at equal alerts"],
+  ["false_alerts", "False alerts"],
 ];
+const VERDICTS = {
+  model: ["ok", "Ahead"],
+  incumbent: ["caution", "Behind"],
+  neither: ["unknown", "No clear lead"],
+};
 
-const className = ({ positive }) => `“${shorten(positive.class, 40)}”`;
+const positiveName = ({ positive }) => `“${shorten(positive.class, 40)}”`;
 const positivesOf = ({ caught, missed }) => (caught == null ? null : caught + missed);
 const answeredOf = ({ labels, unanswered }) => labels - unanswered;
 
 function tile(caption, figure, ...remarks) {
   const notes = remarks.filter(Boolean).map((remark) => note(remark));
-  return element("div", { className: "tile" }, note(caption), element("strong", {}, figure), ...notes);
+  return element(
+    "div",
+    { className: "tile" },
+    note(caption),
+    element("strong", {}, figure),
+    ...notes,
+  );
 }
 
 function showTiles(view) {
   const { row, time, waiting, positive } = view;
-  const events = tile("Events", count(row), waiting > 0 ? `${count(waiting)} without a label` : "all labelled", moment(time));
+  const events = tile(
+    "Events",
+    count(row),
+    waiting > 0 ? `${count(waiting)} without a label` : "all labelled",
+    moment(time),
+  );
   fill("tiles", ...(positive?.leads ? catchTiles(view) : accuracyTiles(view)), events);
   fill("tiles-note", describeLately(view));
 }
@@ -28,7 +43,12 @@ function describeLately(view) {
   const { from_row, to_row, to_time } = recent.span;
   const when = to_time == null ? "" : `, up to ${moment(to_time)}`;
   const labels = `Lately: ${count(answeredOf(recent))} labels, of events ${count(from_row)} to ${count(to_row)}${when}.`;
-  return sentences(labels, positive?.leads && recent.caught != null && `Cases of ${className(view)} among them: ${count(positivesOf(recent))}.`);
+  return sentences(
+    labels,
+    positive?.leads &&
+      recent.caught != null &&
+      `Cases of ${positiveName(view)} among them: ${count(positivesOf(recent))}.`,
+  );
 }
 
 function catchTiles(view) {
@@ -38,46 +58,94 @@ function catchTiles(view) {
   const share = (part, whole, text) => whole > 0 && `${percent(part / whole)} ${text}`;
   const chance = ratio(positives, answeredOf(recent));
   return [
-    tile(`Caught ${className(view)}`, count(recent.caught), share(recent.caught, positives, `of ${count(positives)}`), inAll("caught", count)),
-    tile("Missed", count(recent.missed), share(recent.missed, positives, `of ${count(positives)}`), inAll("missed", count)),
-    tile("False alerts", count(recent.false_alerts),
-      share(recent.false_alerts, recent.caught + recent.false_alerts, "of alerts"), inAll("false_alerts", count)),
-    tile("Average precision", decimal(recent.average_precision),
-      chance > 0 && `by chance: ${decimal(chance)}`, inAll("average_precision", decimal)),
-    tile("Alerts a day", rough(recent.alerts_per_day),
-      recent.alerts_per_day != null ? "labelled or not" : view.time == null && "events have no times", inAll("alerts_per_day", rough)),
+    tile(
+      `Caught ${positiveName(view)}`,
+      count(recent.caught),
+      share(recent.caught, positives, `of ${count(positives)}`),
+      inAll("caught", count),
+    ),
+    tile(
+      "Missed",
+      count(recent.missed),
+      share(recent.missed, positives, `of ${count(positives)}`),
+      inAll("missed", count),
+    ),
+    tile(
+      "False alerts",
+      count(recent.false_alerts),
+      share(recent.false_alerts, recent.caught + recent.false_alerts, "of alerts"),
+      inAll("false_alerts", count),
+    ),
+    tile(
+      "Average precision",
+      decimal(recent.average_precision),
+      chance > 0 && `by chance: ${decimal(chance)}`,
+      inAll("average_precision", decimal),
+    ),
+    tile(
+      "Alerts a day",
+      rough(recent.alerts_per_day),
+      recent.alerts_per_day != null
+        ? "labelled or not"
+        : view.time == null && "events have no times",
+      inAll("alerts_per_day", rough),
+    ),
   ];
 }
 
 function accuracyTiles({ recent, totals, waiting, estimated_accuracy, alarms }) {
   const accuracy = (caption, scores) => {
-    const baselines = [["no-change", scores.no_change_accuracy], ["majority", scores.majority_accuracy]];
+    const baselines = [
+      ["no-change", scores.no_change_accuracy],
+      ["majority", scores.majority_accuracy],
+    ];
     const known = baselines.filter(([, value]) => value != null);
-    return tile(caption, percent(scores.accuracy), ...known.map(([name, value]) => `${name} baseline: ${percent(value)}`));
+    return tile(
+      caption,
+      percent(scores.accuracy),
+      ...known.map(([name, value]) => `${name} baseline: ${percent(value)}`),
+    );
   };
   const needsEstimate = waiting > 0 && estimated_accuracy != null;
   return [
     accuracy("Accuracy lately", recent),
     accuracy("Accuracy, whole run", totals),
-    ...(needsEstimate ? [tile("Estimated accuracy", percent(estimated_accuracy), "from confidence alone")] : []),
-    tile("Active alarms", count(alarms.filter(({ active }) => active).length), `${count(totals.alarms)} raised in the whole run`),
+    ...(needsEstimate
+      ? [tile("Estimated accuracy", percent(estimated_accuracy), "from confidence alone")]
+      : []),
+    tile(
+      "Active alarms",
+      count(alarms.filter(({ active }) => active).length),
+      `${count(totals.alarms)} raised in the whole run`,
+    ),
   ];
 }
 
 function showIncumbent({ recent, totals }) {
-  const windows = [["Lately", recent.compare], ["Whole run", totals.compare]].filter(([, compare]) => compare);
+  const windows = [
+    ["Lately", recent.compare],
+    ["Whole run", totals.compare],
+  ].filter(([, compare]) => compare);
   byId("incumbent").hidden = !windows.length;
   const column = ([caption, { column, model, incumbent, verdict }]) => {
-    const isSure = verdict.ahead && !verdict.could_be_chance;
-    const [level, headline] = !isSure ? ["unknown", "Too close to call"] : verdict.ahead === "model" ? ["ok", "Ahead"] : ["caution", "Behind"];
-    const rows = COMPARED.map(([name, text, format]) => tableRow("td", [text, format(model[name]), format(incumbent[name])]));
-    return element("div", {},
-      element("div", { className: "heading" },
+    const [level, headline] =
+      (!verdict.could_be_chance && VERDICTS[verdict.ahead]) || VERDICTS.neither;
+    const rows = COMPARED.map(([name, text]) =>
+      tableRow("td", [text, count(model[name]), count(incumbent[name])]),
+    );
+    return element(
+      "div",
+      {},
+      element(
+        "div",
+        { className: "heading" },
         element("h2", {}, `${caption}, beside ${shorten(column, 40)}`),
-        element("span", { className: `badge ${level}` }, headline)),
+        element("span", { className: `badge ${level}` }, headline),
+      ),
       element("p", {}, verdict.text),
-      element("table", {}, tableRow("th", ["", "Model", shorten(column, 16)]), ...rows));
+      element("table", {}, tableRow("th", ["", "Model", shorten(column, 16)]), ...rows),
+    );
   };
-  const basis = "Both are judged on the events that have both scores. The figures of many events are estimated from a sample.";
+  const basis = "Judged on the events that have both scores; on a sample, if they are many.";
   fill("incumbent", ...windows.map(column), note(basis));
 }

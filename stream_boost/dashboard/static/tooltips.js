@@ -1,7 +1,16 @@
 // One tooltip for every chart, by pointer or by keyboard. It is HTML, since Plotly's cannot wrap.
 
 const TOOLTIP_GAP = 12;
-const ARROWS = { ArrowLeft: -1, ArrowUp: -1, ArrowRight: 1, ArrowDown: 1, PageUp: -10, PageDown: 10, Home: -Infinity, End: Infinity };
+const ARROWS = {
+  ArrowLeft: -1,
+  ArrowUp: -1,
+  ArrowRight: 1,
+  ArrowDown: 1,
+  PageUp: -10,
+  PageDown: 10,
+  Home: -Infinity,
+  End: Infinity,
+};
 
 const clamp = (value, low, high) => Math.max(low, Math.min(value, high));
 
@@ -35,7 +44,8 @@ function tipTrace(tips) {
 
 function followPointer(chart) {
   chart.on("plotly_hover", ({ points, event }) =>
-    showTooltip(points[0].customdata.lines, event.clientX, event.clientY));
+    showTooltip(points[0].customdata.lines, event.clientX, event.clientY),
+  );
   chart.on("plotly_unhover", hideTooltip);
 }
 
