@@ -64,7 +64,7 @@ def open_report(page, tmp_path):
 
 
 def point_at(page, chart, across, down):
-    area = page.locator(f"#{chart} .nsewdrag").first
+    area = page.locator(f"#{chart} .main-svg").first
     area.scroll_into_view_if_needed()
     box = area.bounding_box()
     position = box["x"] + across * box["width"], box["y"] + down * box["height"]
@@ -211,7 +211,7 @@ def test_tooltips_fit_a_phone(page, open_report, expect):
     open_report(snapshot(n, features={name: feature()}, active=[raised] * n) for n in range(2))
     page.locator("#drift-names button").first.click()
     for chart in ("performance", "drift", "distribution"):
-        for across in (0.02, 0.5, 0.98):
+        for across in (0.05, 0.5, 0.95):
             page.mouse.move(0, 0)
             expect(page.locator("#tooltip")).to_be_hidden()
             point_at(page, chart, across, down=0.2)
@@ -219,10 +219,23 @@ def test_tooltips_fit_a_phone(page, open_report, expect):
     assert page.evaluate("document.documentElement.scrollWidth") == 390
 
 
+def test_a_touch_opens_a_tooltip_in_every_panel_and_a_cell_of_the_map(browser, expect, tmp_path):
+    write_report(fraud_run()[0], tmp_path / "report.html", "Cards")
+    with browser.new_page(viewport={"width": 390, "height": 700}, has_touch=True) as page:
+        page.goto((tmp_path / "report.html").as_uri())
+        for y in (60, 250, 360):
+            page.locator("#performance").tap(position={"x": 150, "y": y})
+            expect(page.locator("#tooltip")).to_contain_text("Caught: ")
+            page.locator("#performance-note").tap()
+            expect(page.locator("#tooltip")).to_be_hidden()
+        page.locator("#drift").tap(position={"x": 150, "y": 110})
+        expect(page.locator("#detail-name")).to_have_text("Labels")
+
+
 def test_a_run_of_300_events_draws_lines_across_the_chart(page, open_report, expect):
     open_report(plain_run(300))
     line = page.locator("#performance .js-line").last.bounding_box()
-    assert line["width"] > 0.95 * page.locator("#performance .nsewdrag").bounding_box()["width"]
+    assert line["width"] > 0.95 * page.locator("#performance .ygrid").first.bounding_box()["width"]
     expect(page.locator("#drift")).to_contain_text("the first events form the reference")
 
 
@@ -276,7 +289,7 @@ def test_a_click_opens_a_features_before_and_after(page, open_report, expect):
 
     open_report([snapshot(index, features=features(index)) for index in range(10)])
     expect(page.locator("#detail-name")).to_have_text("price")
-    position = point_at(page, "drift", across=2.5 / 10, down=1.5 / 4)
+    position = point_at(page, "drift", across=2.5 / 10, down=1.5 * 48 / 230)
     expect(page.locator("#tooltip")).to_contain_text("size: shift 0.250")
     page.mouse.click(*position)
     expect(page.locator("#detail-name")).to_have_text("size")

@@ -2,6 +2,8 @@
 
 const POLL_MILLISECONDS = 1000;
 const TIMEOUT_MILLISECONDS = 10000;
+const SPANS = { whole: "Whole run", recent: "Recent" };
+const AXES = { time: "By time", events: "By event" };
 
 const report = JSON.parse(byId("report").textContent);
 const choices = {
@@ -33,28 +35,8 @@ function chooseRuler({ spans }) {
   const axisName = hasTimes
     ? (choices.axis ?? (suitsTimeAxis(span) ? "time" : "events"))
     : "events";
-  tabs(
-    "spans",
-    "span",
-    spans.recent
-      ? [
-          ["whole", "Whole run"],
-          ["recent", "Recent"],
-        ]
-      : [],
-    name,
-  );
-  tabs(
-    "axes",
-    "axis",
-    hasTimes
-      ? [
-          ["time", "By time"],
-          ["events", "By event"],
-        ]
-      : [],
-    axisName,
-  );
+  tabs("spans", "span", spans.recent ? SPANS : {}, name);
+  tabs("axes", "axis", hasTimes ? AXES : {}, axisName);
   return span ? new Ruler(span, axisName === "time") : null;
 }
 
@@ -72,10 +54,7 @@ function showChanges(view, ruler) {
   showDrift(view, shownMap, allFeatures);
   if (alarm) showAlarmDetail(alarm);
   else showCellDetail(place, shownMap.cell);
-  byId("drift").removeAllListeners?.("plotly_click");
-  byId("drift").on?.("plotly_click", ({ points }) =>
-    choose({ detail: points[0].customdata.place }),
-  );
+  listenToMap((chosen) => choose({ detail: chosen }));
 }
 
 function showAll() {
@@ -153,10 +132,9 @@ document.addEventListener("click", ({ target }) => {
   if (button) choose(JSON.parse(button.dataset.choices));
 });
 document.addEventListener("keydown", ({ key }) => key === "Escape" && hideTooltip());
-for (const chart of document.querySelectorAll(".chart")) {
-  chart.addEventListener("keydown", chart.id === "drift" ? walkMap : walkTips);
-  chart.addEventListener("blur", leaveTips);
-}
+document.addEventListener("pointerdown", hideTooltip, { capture: true });
+document.querySelectorAll(".chart:not(#drift)").forEach(listenForTips);
+byId("drift").addEventListener("keydown", walkMap);
 byId("key").addEventListener("change", ({ target }) => choose({ key: target.value }));
 addEventListener("resize", showAll);
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", showAll);

@@ -13,13 +13,9 @@ function showBooster({ windows }, ruler, chosenSize) {
   for (const part of document.querySelectorAll(".fit")) part.hidden = !fitted.length;
   if (!fitted.length) return;
   const leader = fitted.reduce((best, next) => (next.share > best.share ? next : best));
-  const { size, fit } = fitted.find(({ size }) => size === chosenSize) ?? leader;
-  tabs(
-    "windows",
-    "window",
-    fitted.map(({ size }) => [size, `${count(size)} rows`]),
-    size,
-  );
+  const { size, fit } = fitted.find(({ size }) => String(size) === chosenSize) ?? leader;
+  const captions = fitted.map(({ size }) => [size, `${count(size)} rows`]);
+  tabs("windows", "window", Object.fromEntries(captions), String(size));
   showMargins(fit);
   showEdges(fit);
   showSuspects(fit);

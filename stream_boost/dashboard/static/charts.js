@@ -125,13 +125,9 @@ function draw(id, traces, { xaxis, yaxis, tips, empty = "", ...layout }) {
   chart.hidden = !traces.length;
   fill(`${id}-empty`, chart.hidden ? empty : "");
   if (chart.hidden) return;
-  const isNew = !chart.data;
   Plotly.react(
     chart,
-    [
-      ...traces.map((trace) => ({ hoverinfo: "skip", ...trace })),
-      ...(tips ? [tipTrace(tips)] : []),
-    ],
+    tips ? [...traces, tipTrace(tips)] : traces,
     {
       width: chart.clientWidth,
       height: 230,
@@ -145,14 +141,11 @@ function draw(id, traces, { xaxis, yaxis, tips, empty = "", ...layout }) {
       },
       showlegend: false,
       dragmode: false,
-      hovermode: "x",
-      hoverdistance: -1,
       xaxis: axis(xaxis),
       yaxis: axis(yaxis),
       ...layout,
     },
     // Plotly's toolbar has a button that uploads the chart's data.
-    { displayModeBar: false, showSendToCloud: false },
+    { displayModeBar: false, showSendToCloud: false, staticPlot: Boolean(tips) },
   );
-  if (isNew) followPointer(chart);
 }

@@ -4,15 +4,7 @@ const MATRIX_AT_FIRST = 4; // classes; with more, the commonest confusions say m
 
 function showClasses(view, { period, confusions }) {
   const scores = period === "totals" ? view.totals : view.recent;
-  tabs(
-    "periods",
-    "period",
-    [
-      ["recent", "Lately"],
-      ["totals", "Whole run"],
-    ],
-    period,
-  );
+  tabs("periods", "period", { recent: "Lately", totals: "Whole run" }, period);
   fill(
     "period-note",
     `${count(answeredOf(scores))} labels`,
@@ -63,7 +55,8 @@ function showByClass({ by_class, classes_omitted }, empty) {
     !by_class.length
       ? empty
       : sentences(
-          "The most missed come first. Recall is the share of a class that was found; precision, the share of its predictions that were right.",
+          "The most missed come first. Recall is the share of a class that was found;",
+          "precision, the share of its predictions that were right.",
           classes_omitted && `${count(classes_omitted)} rarer classes are left out.`,
         ),
   );
@@ -75,17 +68,8 @@ function showConfusions(scores, classes, chosen, empty) {
   const form = hasMatrix
     ? (chosen ?? (by_class.length <= MATRIX_AT_FIRST ? "matrix" : "list"))
     : "list";
-  tabs(
-    "confusion-forms",
-    "confusions",
-    hasMatrix
-      ? [
-          ["list", "Commonest"],
-          ["matrix", "Matrix"],
-        ]
-      : [],
-    form,
-  );
+  const forms = hasMatrix ? { list: "Commonest", matrix: "Matrix" } : {};
+  tabs("confusion-forms", "confusions", forms, form);
   byId("confusions").className = form;
   fill(
     "confusions",

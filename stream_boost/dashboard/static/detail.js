@@ -98,7 +98,6 @@ function drawHistogram({ names, before, after, moved = [], isForming }, empty) {
   draw("distribution", bars, {
     height: clamp(40 + 26 * bins.length, 130, 260),
     bargap: 0.25,
-    hovermode: "y",
     xaxis: { tickformat: ".1~%", rangemode: "tozero" },
     yaxis: {
       tickvals: [...bins.keys()],

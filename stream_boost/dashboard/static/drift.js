@@ -74,7 +74,8 @@ function showDrift(view, map, allFeatures) {
   fill(
     "drift-note",
     sentences(
-      "Click a cell, or use the arrow keys, for its before and after. Dots are alarms; blanks had nothing to compare.",
+      "Click a cell, or use the arrow keys, for its before and after.",
+      "Dots are alarms; blanks had nothing to compare.",
       lines.some(({ cells }) => cells.some(isExpectedToMove)) &&
         "Grey cells are of things that move all the time.",
       view.features_omitted && `${count(view.features_omitted)} calmer features are left out.`,
@@ -84,6 +85,18 @@ function showDrift(view, map, allFeatures) {
     hidden: nFeatures <= FEATURES_AT_FIRST,
     textContent: allFeatures ? "Show fewer" : `Show ${nFeatures} features`,
   }).dataset.choices = JSON.stringify({ allFeatures: !allFeatures });
+}
+
+/** The map has too many cells for a marker each, so Plotly finds the one under the pointer. */
+function listenToMap(onChoice) {
+  const map = byId("drift");
+  if (map.hidden) return;
+  for (const name of ["click", "hover", "unhover"]) map.removeAllListeners(`plotly_${name}`);
+  map.on("plotly_click", ({ points }) => onChoice(points[0].customdata.place));
+  map.on("plotly_hover", ({ points, event }) =>
+    showTooltip(points[0].customdata.lines, event.clientX, event.clientY),
+  );
+  map.on("plotly_unhover", hideTooltip);
 }
 
 function drawMap(map, alarms) {
@@ -118,6 +131,7 @@ function drawMap(map, alarms) {
     mode: "markers",
     marker: { size: 7, color: colour("ink"), line: { color: colour("card"), width: 1 } },
     cliponaxis: false,
+    hoverinfo: "skip",
   };
   const outline = (position, step) => ({
     type: "rect",
@@ -149,7 +163,6 @@ function drawMap(map, alarms) {
     height: rowHeight * lines.length + axisHeight,
     margin: { l: 0, r: 8, t: 0, b: axisHeight }, // exact, so the rows line up with their names
     hovermode: "closest",
-    hoverdistance: 20,
     xaxis: { ...ruler.axis(), automargin: false },
     yaxis: {
       range: [lines.length - 0.5, -0.5],

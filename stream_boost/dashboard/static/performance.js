@@ -30,12 +30,8 @@ function showPerformance(view, ruler, chosen) {
   const names = Object.keys(SCORES).filter((name) => name !== "accuracy" && hasScore(span, name));
   const offered = leads ? ["catches", ...names, "accuracy"] : ["accuracy", ...names];
   const score = offered.includes(chosen) ? chosen : offered[0];
-  tabs(
-    "scores",
-    "score",
-    offered.map((name) => [name, SCORES[name]?.[0] ?? "Catches"]),
-    score,
-  );
+  const captions = offered.map((name) => [name, SCORES[name]?.[0] ?? "Catches"]);
+  tabs("scores", "score", Object.fromEntries(captions), score);
 
   const { traces, entries, ...layout } =
     score === "catches" ? catchPanels(view, ruler) : scorePanel(view, ruler, score);

@@ -112,8 +112,9 @@ function chooser(choices, properties, ...children) {
   return button;
 }
 
-/** `options` are [value, caption] pairs for the choice called `name`. */
-function tabs(id, name, options, selected) {
+/** A tab for each value of the choice called `name`, unless there is only one. */
+function tabs(id, name, captions, selected) {
+  const options = Object.entries(captions);
   const tab = ([value, caption]) =>
     chooser({ [name]: value }, { ariaPressed: value === selected }, caption);
   fill(id, ...(options.length > 1 ? options.map(tab) : []));

@@ -39,10 +39,11 @@ function showTiles(view) {
 
 function describeLately(view) {
   const { recent, positive } = view;
-  if (!recent.span) return "No prediction has been judged lately.";
+  if (!recent.span) return `Lately: ${count(answeredOf(recent))} labels.`;
   const { from_row, to_row, to_time } = recent.span;
   const when = to_time == null ? "" : `, up to ${moment(to_time)}`;
-  const labels = `Lately: ${count(answeredOf(recent))} labels, of events ${count(from_row)} to ${count(to_row)}${when}.`;
+  const events = `events ${count(from_row)} to ${count(to_row)}`;
+  const labels = `Lately: ${count(answeredOf(recent))} labels, of ${events}${when}.`;
   return sentences(
     labels,
     positive?.leads &&
@@ -143,7 +144,7 @@ function showIncumbent({ recent, totals }) {
         element("span", { className: `badge ${level}` }, headline),
       ),
       element("p", {}, verdict.text),
-      element("table", {}, tableRow("th", ["", "Model", shorten(column, 16)]), ...rows),
+      element("table", {}, tableRow("th", ["", "Model", "Incumbent"]), ...rows),
     );
   };
   const basis = "Judged on the events that have both scores; on a sample, if they are many.";
