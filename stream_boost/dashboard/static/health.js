@@ -56,11 +56,9 @@ function showNotices({ view, keys, notices }, nKeysOffered) {
 
 /** One healthy key says nothing of the others. `keys` are [name, level, headline], worst first. */
 function showOtherKeys(keys, shown, nKeysOffered) {
-  const unwell = keys.filter(([name, level]) => level !== "ok" && name !== shown);
-  const named = keys
-    .slice(0, nKeysOffered)
-    .filter((key) => unwell.includes(key))
-    .slice(0, MAX_KEYS_NAMED);
+  const isUnwell = ([name, level]) => level !== "ok" && name !== shown;
+  const unwell = keys.filter(isUnwell);
+  const named = keys.slice(0, nKeysOffered).filter(isUnwell).slice(0, MAX_KEYS_NAMED);
   const names = shortenApart(
     named.map(([name]) => name),
     28,
