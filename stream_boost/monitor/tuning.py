@@ -58,7 +58,8 @@ FORGET_AFTER_BLOCKS = 8  # in which no event had a feature; by then its alarm is
 
 # The CUSUM of a feature's ranks, in standard deviations
 CUSUM_SLACK = 0.25  # half the shift that it finds soonest
-CUSUM_THRESHOLD = 31.0  # each 1.4 more halves the false alarms, and costs 6 events
+CUSUM_THRESHOLD = 28.0  # each 1.4 more halves the false alarms, and costs 6 events
+CUSUM_FEATURES = 20  # with more, the threshold rises to keep their false alarms as few
 CUSUM_LEAST_VARIANCE = 0.05  # of the ranks; a rare flag's are less, and too skewed for it
 CUSUM_TREND_MEMORY = 400  # events
 CUSUM_TREND = 0.12  # a shift that was already so far along when its run began is gradual

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import heapq
+import json
 import random
 import re
 from pathlib import Path
@@ -170,6 +171,18 @@ def test_the_figures_are_those_of_the_predictions_from_a_time_on(cli):
     printed = cli("evaluate", "a.csv", *options, "--compare", "old").out
     assert re.match(r"positive class +1\naverage precision +0\.\d+\ncaught", printed)
     assert f"leave out {compared['empty']} rows where old is empty" in printed
+    assert compared["verdict"]["text"] in printed
+
+
+def test_the_incumbent_and_the_alerts_reach_the_snapshots(cli):
+    scored = [row | {"old": -row["amount"]} for row in ROWS]
+    options = ["--label=fraud", "--time=time", "--ignore=chargeback", *BUDGET, "--compare=old"]
+    printed = cli("evaluate", write("a.csv", scored), *options, "--snapshots=s.jsonl", "--json").out
+    result, last = json.loads(printed), json.loads(Path("s.jsonl").read_text().splitlines()[-1])
+    watched = last["totals"]["compare"]
+    assert watched["verdict"]["text"] == result["compare"]["verdict"]["text"]
+    assert watched["verdict"]["text"].startswith("The model is ahead of old")
+    assert watched["model"]["caught"] == last["totals"]["caught"] == result["caught"] > 0
 
 
 def test_tied_scores_rank_as_in_scikit_learn():

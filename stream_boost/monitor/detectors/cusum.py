@@ -1,5 +1,6 @@
 """Page's CUSUM on the ranks of a feature's values, which finds a shift well before a block ends."""
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -30,11 +31,16 @@ class RankCusum:
         require(self.sums.shape == (5,), "sums")
 
     @staticmethod
+    def threshold_for(n_features: int) -> float:
+        excess = max(1.0, n_features / tuning.CUSUM_FEATURES)
+        return tuning.CUSUM_THRESHOLD + math.log(excess) / (2 * tuning.CUSUM_SLACK)
+
+    @staticmethod
     def against(
-        reference: np.ndarray, caution: float, earlier: "RankCusum | None"
+        reference: np.ndarray, threshold: float, earlier: "RankCusum | None"
     ) -> "RankCusum | None":
         """Go on from `earlier` with this reference, unless its values are nearly all alike."""
-        size, threshold = int(reference.sum()), tuning.CUSUM_THRESHOLD * caution
+        size = int(reference.sum())
         if earlier and earlier.n_reference == size:
             earlier.threshold = threshold
             return earlier

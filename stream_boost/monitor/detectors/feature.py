@@ -140,12 +140,13 @@ class FeatureDetector:
         elif fault and values.state != "drifted" and not self.growth.is_growing(clock):
             values.raise_alarm(None, is_ordered)
             found.append(self._of_fault(fault, column))
-
-        earlier, self.cusum = self.cusum, None
-        if self.kind == "numeric" and self.state == "steady" and values.reference is not None:
-            caution *= max(1.0, values.within.ratio) * values.backoff.factor
-            self.cusum = RankCusum.against(values.reference, caution, earlier)
         return found
+
+    def renew_cusum(self, threshold: float) -> None:
+        values, earlier, self.cusum = self.values, self.cusum, None
+        if self.kind == "numeric" and self.state == "steady" and values.reference is not None:
+            threshold *= max(1.0, values.within.ratio) * values.backoff.factor
+            self.cusum = RankCusum.against(values.reference, threshold, earlier)
 
     def describe(self) -> dict[str, Any]:
         values, missing = self.values, _missing_share(self.presence.current)

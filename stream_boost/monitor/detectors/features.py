@@ -7,6 +7,7 @@ import numpy as np
 
 from stream_boost.monitor import tuning
 from stream_boost.monitor.alarms import Finding, listed
+from stream_boost.monitor.detectors.cusum import RankCusum
 from stream_boost.monitor.detectors.cycles import StreamClock
 from stream_boost.monitor.detectors.feature import FeatureDetector, Ranked
 from stream_boost.monitor.inputs.columns import Columns, absent_column
@@ -40,11 +41,13 @@ class FeatureSet:
 
         found = self._crossed(clock)
         caution = max(1.0, self.alarming_blocks / tuning.TOLERATED_ALARMING_BLOCKS)
+        threshold = caution * RankCusum.threshold_for(len(detectors))
         absent = absent_column("", len(times))
         for name, each in list(detectors.items()):
             column = named.get(name, absent)
             each.key = each.key if column is absent else column.name
             found += each.end_block(column, times, clock, caution)
+            each.renew_cusum(threshold)
             each.absent_blocks = each.absent_blocks + 1 if column is absent else 0
             if each.absent_blocks >= tuning.FORGET_AFTER_BLOCKS:
                 del detectors[name]
