@@ -58,7 +58,7 @@ FORGET_AFTER_BLOCKS = 8  # in which no event had a feature; by then its alarm is
 
 # The CUSUM of a feature's ranks, in standard deviations
 CUSUM_SLACK = 0.25  # half the shift that it finds soonest
-CUSUM_THRESHOLD = 28.0  # each 1.4 more halves the false alarms, and costs 6 events
+CUSUM_THRESHOLD = 29.0  # each 1.4 more halves the false alarms, and costs 6 events
 CUSUM_FEATURES = 20  # with more, the threshold rises to keep their false alarms as few
 CUSUM_LEAST_VARIANCE = 0.05  # of the ranks; a rare flag's are less, and too skewed for it
 CUSUM_TREND_MEMORY = 400  # events
@@ -81,7 +81,8 @@ RANGE_VALUES = 100  # that a block needs
 RANGE_MARGIN = 0.6  # of the range so far; a clock or a counter gains far less in a block
 
 # Cycles and warm-up
-GRADUAL_DISTANCE = 0.2  # a histogram that moves further in two blocks has jumped
+GRADUAL_PROGRESS = 0.3  # of a move; one that had made less of it two blocks ago is a jump
+SMALL_MOVE = 0.2  # of a share, which may be the first rise of a count
 FIRST_DAY_BLOCKS = 8  # if hours pass in so few, a daily cycle moves as fast as a jump does
 SEASON_BINS = 32  # a histogram with more is not remembered by the hour
 CALENDAR_CHANGES = 0.1  # a feature whose value changes in more of the events is no calendar field
@@ -89,7 +90,7 @@ WARM_UP_TIME = 35 * DAY  # within which a count that starts from nothing may be 
 WARM_UP_LIMIT = 1000  # or so many blocks, without times
 GROWTH_RISES = 3  # of three standard errors each, which show that it is
 FLAG_VALUES = 200  # above its least, all equal, which show that it is a flag and no count
-STEEP_BLOCKS = 20  # at first, in which what such counts bring with them may even jump
+STEEP_BLOCKS = 20  # at first, in which such counts, and what follows from them, may even jump
 GROWTH_PATIENCE = 6  # blocks for which an alarm waits to see
 
 # The error rate

@@ -71,12 +71,16 @@ def test_a_count_that_is_warming_up_raises_no_alarm(n_customers):
     assert watch_feature(warming_count(25_000, n_customers))[0] == []
 
 
-def test_a_jump_is_found_while_a_count_is_warming_up():
-    rows = np.arange(20_000)
-    X = pd.DataFrame({"count": warming_count(20_000, 5000), "x": noise(rows) + (rows >= 15_000)})
+def test_jumps_are_found_while_a_count_is_warming_up():
+    rows = np.arange(24_000)
+    features = {
+        "count": warming_count(24_000, 5000) * np.where(rows >= 22_000, 100, 1),
+        "x": noise(rows) + 0.5 * (rows >= 15_000),
+        "y": np.where((rows >= 18_000) & (rows % 8 == 0), np.nan, noise(rows)[::-1]),
+    }
     monitor = DriftMonitor()
-    monitor.observe_many(X, np.empty((20_000, 0)), [])
-    assert named(monitor.alarms) == [("feature", "x")]
+    monitor.observe_many(pd.DataFrame(features), np.empty((24_000, 0)), [])
+    assert named(monitor.alarms) == [("feature", "x"), ("missing", "y"), ("feature", "count")]
 
 
 def test_what_is_known_of_cycles_is_saved():

@@ -193,7 +193,8 @@ class GrowthCheck:
     is_possible: bool = True
     level: list[float] = field(default_factory=list)  # a mean and its variance, at the latest rise
     rises: int = 0
-    last_rise: int = 0  # the block
+    first_rise: int = 0  # the block, as is the next
+    last_rise: int = 0
     values: list[float] = field(default_factory=list)  # the first three; a flag has only two
     n_above_least: int = 0
 
@@ -210,6 +211,7 @@ class GrowthCheck:
             self.is_possible = bool(least >= 0 and is_nothing.mean() >= 0.7)
         elif mean - self.level[0] > 3 * (variance + self.level[1]) ** 0.5:
             self.level, self.rises, self.last_rise = [mean, variance], self.rises + 1, clock.blocks
+            self.first_rise = self.first_rise or clock.blocks
         if len(self.values) < 3:
             self.values = np.union1d(self.values, numbers)[:3].tolist()
             self.n_above_least += int((numbers > self.values[0]).sum())
@@ -217,6 +219,9 @@ class GrowthCheck:
 
     def may_grow(self, clock: StreamClock) -> bool:
         return self.is_possible and (clock.is_young or self.is_growing(clock))
+
+    def is_steep(self, clock: StreamClock) -> bool:
+        return self.is_growing(clock) and clock.blocks < self.first_rise + tuning.STEEP_BLOCKS
 
     def is_growing(self, clock: StreamClock) -> bool:
         """Rises come ever further apart as a count grows."""

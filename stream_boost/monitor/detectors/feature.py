@@ -111,12 +111,7 @@ class FeatureDetector:
     ) -> list[Ranked]:
         """Take a block of values, and return what deserves an alarm."""
         values, fault = self.values, None
-        if (
-            self.kind == "empty"
-            or values.reference is None
-            or values.outdated
-            or self.presence.outdated
-        ):
+        if values.reference is None or values.outdated or self.presence.outdated:
             self._choose_bins(column)
         is_ordered = self.kind != "categorical"
         if is_ordered:
@@ -137,7 +132,7 @@ class FeatureDetector:
             found.append(
                 self._of_numbers(shift) if is_ordered else self._of_categories(shift, column)
             )
-        elif fault and values.state != "drifted" and not self.growth.is_growing(clock):
+        elif fault and values.state != "drifted" and not self.growth.is_steep(clock):
             values.raise_alarm(None, is_ordered)
             found.append(self._of_fault(fault, column))
         return found
@@ -145,7 +140,8 @@ class FeatureDetector:
     def renew_cusum(self, threshold: float) -> None:
         values, earlier, self.cusum = self.values, self.cusum, None
         if self.kind == "numeric" and self.state == "steady" and values.reference is not None:
-            threshold *= max(1.0, values.within.ratio) * values.backoff.factor
+            wandering = values.around.ratio**0.5 if values.around.excessive else 1.0
+            threshold *= max(1.0, values.within.ratio, wandering) * values.backoff.factor
             self.cusum = RankCusum.against(values.reference, threshold, earlier)
 
     def describe(self) -> dict[str, Any]:
@@ -204,10 +200,13 @@ class FeatureDetector:
         before, after = shift.shares
         if not (self.kind == "numeric" and after > before and self.growth.may_grow(clock)):
             return False
+        is_small = after - before < tuning.SMALL_MOVE
         if self.growth.is_growing(clock):
-            self.values.restart()
-            return True
-        patience = tuning.GROWTH_PATIENCE if shift.is_gradual or self.growth.rises > 1 else 0
+            is_expected = shift.is_gradual or is_small or self.growth.is_steep(clock)
+            if is_expected:
+                self.values.restart()
+            return is_expected
+        patience = tuning.GROWTH_PATIENCE if is_small or self.growth.rises > 1 else 0
         self.waited = self.waited + 1 if self.waited < patience else 0
         return self.waited > 0
 

@@ -51,7 +51,8 @@ class FeatureSet:
             each.absent_blocks = each.absent_blocks + 1 if column is absent else 0
             if each.absent_blocks >= tuning.FORGET_AFTER_BLOCKS:
                 del detectors[name]
-        clock.history_is_warming = any(each.growth.is_growing(clock) for each in detectors.values())
+        growing = (each.growth.is_growing(clock) for each in detectors.values())
+        clock.history_is_warming = clock.is_young and any(growing)
         self.alarming_blocks *= tuning.ALARMING_BLOCKS_MEMORY
         self.alarming_blocks += self.has_alarmed or bool(found)
         self.has_alarmed = False

@@ -186,8 +186,9 @@ class HistogramTest:
             strength = found / (tuning.SHIFT_EVIDENCE * discount * self.backoff.factor)
             if strength > caution:
                 earlier = reference if self.before_previous is None else self.before_previous
-                is_gradual = compare(earlier, current, ordered, 0.0)[0] < tuning.GRADUAL_DISTANCE
                 moved = Shift.bins_that_moved(reference, counts, ordered)
+                before, then, after = (share(each, moved) for each in (reference, earlier, counts))
+                is_gradual = (then - before) / (after - before or 1) > tuning.GRADUAL_PROGRESS
                 return Shift(strength, reference, counts, moved, is_gradual, (0, 2 * tuning.BLOCK))
         return None
 
