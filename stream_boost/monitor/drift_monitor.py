@@ -106,6 +106,17 @@ class DriftMonitor:
             self._recorder.name_positive(label)
 
     @property
+    def alert_rule(self) -> str | None:
+        """Text for how alerts are chosen. Under another, their volume and recall start afresh."""
+        return self._recorder.alert_rule
+
+    @alert_rule.setter
+    def alert_rule(self, rule: str | None) -> None:
+        if _name(rule) != self.alert_rule:
+            self._settle()
+            self._recorder.change_alert_rule(_name(rule))
+
+    @property
     def incumbent_name(self) -> str | None:
         return self._recorder.windows.incumbent_name
 

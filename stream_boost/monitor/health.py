@@ -101,10 +101,10 @@ def _silence(
     quiet = run.get("idle") or 0.0
     if now is not None and snapshot["time"] is not None:
         quiet = max(quiet, now - snapshot["time"])
+    # Without heartbeats, events are reported only at the end of their period.
     usual = pace.get("period_seconds") or 0.0
-    if beat:  # it reports each event within a beat, and not just at the end of a period
-        usual = min(usual, tuning.DAY / tuning.SILENT_PERIODS)
-    if quiet > max(tuning.EVENT_SILENCE, tuning.SILENT_PERIODS * usual):
+    longest = min(tuning.SILENT_PERIODS * usual, tuning.DAY + (0 if beat else usual))
+    if quiet > max(tuning.EVENT_SILENCE, longest):
         yield "silent", f"No event has been reported for {_duration(quiet)}."
     elif not beat and age is not None and age > tuning.EVENT_SILENCE:
         yield "silent", f"No snapshot has been written for {_duration(age)}."
@@ -119,10 +119,8 @@ def _learning(snapshot: Data) -> Iterator[Reason]:
     if pace.get("last_label_row") is None:
         return
     limit = max(tuning.LABEL_SILENCE, tuning.OVERDUE * pace["usual_without_labels"])
-    without_any, without_many = (
-        snapshot["row"] - pace["last_label_row"],
-        pace["events_without_labels"],
-    )
+    without_any = snapshot["row"] - pace["last_label_row"]
+    without_many = pace["events_without_labels"]
     unknown = "so how the model does now is unknown"
     if without_any > limit:
         yield "labels_stopped", f"No label has come for {without_any:,} events, {unknown}."
@@ -136,15 +134,11 @@ def _quality(snapshot: Data) -> Iterator[Reason]:
     judged = recent["labels"] - (recent.get("unanswered") or 0)
     unanswered, events = snapshot.get("unanswered_events") or 0, snapshot.get("events") or 0
     if 2 * unanswered > events:
-        yield (
-            "unjudged",
-            f"The model gave no prediction for {unanswered:,} of the last {events:,} events.",
-        )
+        which = f"{unanswered:,} of the last {events:,} events"
+        yield "unjudged", f"The model gave no prediction for {which}."
     if not judged:
-        yield (
-            "unjudged",
-            "No recent prediction has a label yet, so how well the model does is unknown.",
-        )
+        unknown = "so how well the model does is unknown"
+        yield "unjudged", f"No recent prediction has a label yet, {unknown}."
     elif judged < tuning.LABELS_TO_JUDGE:
         needed = f"it takes {tuning.LABELS_TO_JUDGE} to judge the model"
         yield "unjudged", f"Only {judged:,} recent predictions have a label, and {needed}."
@@ -186,10 +180,8 @@ def _on_accuracy(recent: Data, judged: int) -> Reason:
     error = ((accuracy * (1 - accuracy) + baseline * (1 - baseline)) / judged) ** 0.5
     is_clear = accuracy - baseline > tuning.LEAST_LEAD * error
     place = "above" if is_clear else "below" if accuracy < baseline else "not clearly above"
-    text = (
-        f"Accuracy over the last {judged:,} labels is {accuracy:.1%}, {place} the {name} baseline's"
-    )
-    return "ok" if is_clear else "weak", f"{text} {baseline:.1%}."
+    ours = f"Accuracy over the last {judged:,} labels is {accuracy:.1%}"
+    return "ok" if is_clear else "weak", f"{ours}, {place} the {name} baseline's {baseline:.1%}."
 
 
 def _duration(seconds: float) -> str:

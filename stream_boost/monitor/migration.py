@@ -30,6 +30,7 @@ def from_version_1(state: Tree) -> Tree:
     recorder = {
         "position": [rows, math.nan if time is None else time, duplicates, 0],
         "paused": None,
+        "alert_rule": None,
         "classes": old["classes"],
         "positive": [None, 1],
         "windows": _windows(

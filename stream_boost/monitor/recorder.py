@@ -53,6 +53,7 @@ class Recorder:
         self.time = math.nan
         self.duplicates = 0
         self.paused: str | None = None
+        self.alert_rule: str | None = None
         self.classes = Classes()
         self.windows = Windows(period)
         self.suite = Suite(nominal)
@@ -111,6 +112,11 @@ class Recorder:
         if not self.classes.name_positive(label) and self.rows:
             self.windows.forget_sides()
             self.suite.forget_sides()
+
+    def change_alert_rule(self, rule: str | None) -> None:
+        self.alert_rule = rule
+        self.suite.forget_alerts(self.rows)
+        self.log.close(lambda kind, _: kind in ("alerts", "recall"), self.rows)
 
     def review_classes(self) -> None:
         """With too many classes, let go of those least seen lately. The first two are sides."""
@@ -178,6 +184,7 @@ class Recorder:
         return {
             "position": [self.rows, self.time, self.duplicates, self._reviewed_row],
             "paused": self.paused,
+            "alert_rule": self.alert_rule,
             "classes": list(classes.codes),
             "positive": [classes.named, classes.named_side],
             "windows": self.windows.to_state(),
@@ -190,6 +197,7 @@ class Recorder:
     def load_state(self, state: dict[str, Any]) -> None:
         self.rows, self.time, self.duplicates, self._reviewed_row = state["position"]
         self.paused, self.classes = state["paused"], Classes(state["classes"])
+        self.alert_rule = state["alert_rule"]
         self.classes.named, self.classes.named_side = state["positive"]
         self.windows.load_state(state["windows"])
         self.suite.load_state(state["suite"])

@@ -40,7 +40,7 @@ LEAST_LIFT = 1.5  # of average precision over the positives' share, which is wha
 LABEL_SILENCE = 2000  # events without labels that are never too many,
 OVERDUE = 3.0  # nor are up to this many times the usual; the same goes for heartbeats
 EVENT_SILENCE = 900.0  # seconds without events that are never too many,
-SILENT_PERIODS = 5.0  # nor is the usual time of this many periods
+SILENT_PERIODS = 5.0  # nor is the usual time of this many periods, up to a day
 
 # A histogram against its reference
 NUMERIC_BINS = 10
@@ -115,6 +115,7 @@ RANK_EDGES = (0.01, 0.03, 0.1, 0.25, 0.5)  # shares of the negatives that score 
 LEAST_NEGATIVES = 50  # in a block, to rank against
 REFERENCE_POSITIVES = 20  # before any test
 POSITIVES_MEMORY = 400
+LEAST_SKILL = 0.1  # by which the reference must beat a failed model, to have anything to lose
 FAILED_SKILL = 0.2  # the share of its skill that a failed model is taken to have kept
 FAILURE_EVIDENCE = 11.0  # a log-likelihood ratio: each 1 more cuts false alarms to a third
 RECOVERY_EVIDENCE = 8.0

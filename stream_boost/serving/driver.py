@@ -152,9 +152,15 @@ class Driver:
     def set_positive(self, label: Any) -> None:
         """Once it has a code, a label that spells it in another type is refused."""
         self.check_labels([label])
-        if self.monitor:
-            self.monitor.positive = label
         self.books.code(label)
+
+    def brief_monitor(self) -> None:
+        """A budget or a threshold that was changed on purpose must not look like a fault."""
+        if self.monitor:
+            options = self.books.options
+            rule = f"{options.alerts_per_day} a day, from {options.threshold}"
+            self.monitor.positive, self.monitor.paused = options.positive, self.paused
+            self.monitor.alert_rule = rule if options.has_alerts else None
 
     def score(
         self,

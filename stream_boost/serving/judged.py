@@ -28,6 +28,7 @@ class Monitor(Protocol):
     """`DriftMonitor` describes these."""
 
     positive: Any
+    alert_rule: str | None
     paused: str | None
 
     def observe(

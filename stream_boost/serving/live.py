@@ -127,9 +127,8 @@ class LiveModel(Saveable):
 
     @monitor.setter
     def monitor(self, monitor: Monitor | None) -> None:
-        if monitor:
-            monitor.positive, monitor.paused = self.positive, self.paused
         self._driver.monitor = monitor
+        self._driver.brief_monitor()
 
     @property
     def counts(self) -> dict[str, int]:
@@ -295,6 +294,7 @@ class LiveModel(Saveable):
                 driver.set_positive(options.positive)
             driver.books.set_options(options)
             driver.open_budget()
+            driver.brief_monitor()
         return self
 
     def with_limits(self, max_waiting: int = MAX_WAITING, max_wait: Any = None) -> Self:

@@ -90,6 +90,12 @@ def test_a_key_is_silent_when_the_others_have_gone_on_or_nothing_is_written(heal
     assert health(last, age=7200)["status"] == "silent"
 
 
+def test_a_slow_key_is_silent_a_day_after_its_snapshot_was_due():
+    last = watch_frauds(*frauds(4000, rate=0.02), t=np.arange(4000) * DAY / 500)[1][-1]
+    statuses = [health(last, now=last["time"] + days * DAY)["status"] for days in (1.5, 2.5)]
+    assert statuses == ["ok", "silent"]
+
+
 def test_heartbeats_tell_an_idle_service_from_a_dead_one(healthy):
     monitor = healthy[0]
     (busy,) = monitor.heartbeat(1000, every=60)

@@ -3,6 +3,7 @@ import pytest
 from sklearn import metrics
 
 from stream_boost.monitor import DriftMonitor
+from stream_boost.serving.live import LiveModel
 from tests.monitor.streams import (
     active,
     assert_agrees_with_its_evidence,
@@ -67,6 +68,19 @@ def test_a_model_that_still_ranks_but_catches_none_is_in_alarm_until_it_catches_
     assert not active(snapshots[-1]) & {"recall", "ranking"}
     for alarm in monitor.alarms:
         assert_agrees_with_its_evidence(alarm)
+
+
+def test_a_threshold_that_is_changed_on_purpose_is_no_fault():
+    live = LiveModel(positive="fraud", threshold=0.05)
+    live.monitor = monitor = DriftMonitor()
+    for seed, threshold in enumerate((0.05, 0.99)):
+        live.with_alerts("fraud", threshold=threshold)
+        is_fraud, chances = frauds(8000, seed, rate=0.02)
+        watch_frauds(is_fraud, chances, monitor=monitor, alerts=chances > threshold)
+    assert monitor.alarms == []
+    live.with_alerts("fraud", threshold=0.99)
+    watch_frauds(is_fraud, chances, monitor=monitor, alerts=chances > 0.05)
+    assert named(monitor.alarms) == [("alerts", None)]
 
 
 @pytest.mark.parametrize("factor", [0, 4])

@@ -38,9 +38,8 @@ class FailureTest:
             surprise = -ratios[place] if self.has_failed else ratios[place]
             self.evidence = max(0.0, self.evidence + min(surprise, tuning.LARGEST_SURPRISE))
             self.run[place] += 1
-            if self.evidence > (
-                tuning.RECOVERY_EVIDENCE if self.has_failed else tuning.FAILURE_EVIDENCE
-            ):
+            needed = tuning.RECOVERY_EVIDENCE if self.has_failed else tuning.FAILURE_EVIDENCE
+            if self.evidence > needed:
                 self.has_failed = not self.has_failed
                 found = self.run.copy() if self.has_failed else None
                 self.evidence, self.run[:] = 0.0, 0
@@ -48,18 +47,15 @@ class FailureTest:
                 if not self.has_failed:
                     self.reference += self.run
                 self.evidence, self.run[:] = 0.0, 0
-        self.reference *= tuning.POSITIVES_MEMORY / max(
-            self.reference.sum(), tuning.POSITIVES_MEMORY
-        )
+        if (size := self.reference.sum()) > tuning.POSITIVES_MEMORY:
+            self.reference *= tuning.POSITIVES_MEMORY / size
         return found
 
     def _log_ratios(self, failure: np.ndarray) -> list[float]:
         """By bin. They are 0 until the reference shows skill that could be lost."""
-        size, best = self.reference.sum(), slice(-1)
-        if (
-            size < tuning.REFERENCE_POSITIVES
-            or self.reference[best].sum() / size < failure[best].sum() + 0.1
-        ):
+        size = self.reference.sum()
+        skill = failure[-1] - self.reference[-1] / max(size, 1)  # by the worst bin
+        if size < tuning.REFERENCE_POSITIVES or skill < tuning.LEAST_SKILL:
             return [0.0] * len(failure)
         usual = (self.reference + _PRIOR_POSITIVES * failure) / (size + _PRIOR_POSITIVES)
         return np.log(tuning.FAILED_SKILL + (1 - tuning.FAILED_SKILL) * failure / usual).tolist()
@@ -73,6 +69,10 @@ class PositivesDetector:
     ranking: FailureTest = field(default_factory=lambda: FailureTest.start(len(_RANKS_BY_CHANCE)))
     recall: FailureTest = field(default_factory=lambda: FailureTest.start(len(_NONE_CAUGHT)))
     negatives: np.ndarray = field(default_factory=lambda: np.empty(0))  # scores, ascending
+    rule_row: int = 0  # after which alerts have followed the present rule
+
+    def forget_alerts(self, row: int) -> None:
+        self.recall, self.rule_row = FailureTest.start(len(_NONE_CAUGHT)), row
 
     def add_block(self, outcomes: np.ndarray, positive: Positive) -> list[Finding]:
         sides = np.where(outcomes["predicted"] == NONE, NONE, outcomes["side"])
@@ -89,7 +89,7 @@ class PositivesDetector:
         found = []
         if (run := self.ranking.update(places, _RANKS_BY_CHANCE)) is not None:
             found.append(self._of_ranking(run, positive.name))
-        is_missed = ~outcomes[ALERTS[self.side]][truth]
+        is_missed = ~outcomes[ALERTS[self.side]][truth & (outcomes["row"] > self.rule_row)]
         if (run := self.recall.update(is_missed.astype(int), _NONE_CAUGHT)) is not None:
             measure = f'The share of cases of "{positive.name}" that the model catches'
             evidence = Evidence(

@@ -168,6 +168,12 @@ class Suite:
         for name in ALERTS:
             self.scored.outcomes()[name] = False
 
+    def forget_alerts(self, row: int) -> None:
+        """Those up to `row` followed another rule."""
+        if rare := self._tests.rare:
+            rare.alerts = RateTest()
+            rare.positives.forget_alerts(row)
+
     def to_state(self) -> dict[str, Any]:
         return {
             "scored": self.scored.to_state(),
