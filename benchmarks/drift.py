@@ -187,6 +187,24 @@ def timeliness(runs: Runs, limit: int) -> list[str]:
     ]
 
 
+def shifts(seeds: int) -> Iterator[list[Any]]:
+    yield ["Values", "Detector", "Found in time", "Median delay", "Longest", "Other alarms a run"]
+    draws = {"normal": 1.0, "uniform": 12**0.5, "exponential": 1.0}  # to a deviation of 1
+    for name, scale in draws.items():
+        runs: dict[str, Runs] = {"DriftMonitor": [], "ADWIN": []}
+        for seed in range(40 * seeds):
+            rng = np.random.default_rng(FIRST_SEED + seed)
+            start, values = int(rng.integers(4000, 5000)), scale * getattr(rng, name)(size=6000)
+            values[start:] += 0.5
+            snapshots = DriftMonitor().observe_many(
+                pa.table({"x": values}), np.empty((6000, 0)), []
+            )
+            runs["DriftMonitor"].append(((start,), rows_of("feature", snapshots)))
+            runs["ADWIN"].append(((start,), detections("ADWIN", values.tolist())))
+        for detector, found in runs.items():
+            yield [name.capitalize(), detector, *timeliness(found, 1000)]
+
+
 def rare_scores(
     seed: int, size: int, separation: float, fails: bool = False
 ) -> tuple[np.ndarray, ...]:
@@ -359,6 +377,7 @@ def main() -> None:
     tables = {
         "Steady streams": false_alarms(seeds),
         "Known changes": delays(seeds, files),
+        "Half a deviation in one feature, within 1,000 events": shifts(seeds),
         "Ranking: a model of 0.6% positives turns to noise": rare_class(seeds),
         "Volume of alerts, with no labels": alert_volume(seeds),
         "Cycles and warm-up": cycles(seeds, arguments.cards),

@@ -175,6 +175,7 @@ class Pace(Struct):
     last_label_row: Count | None = None
     events_without_labels: Count | None = None
     usual_without_labels: float | None = None
+    usual_lag: float | None = None
 
 
 class Suspect(Struct):

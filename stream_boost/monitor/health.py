@@ -73,8 +73,7 @@ def _subject(alarm: Data) -> str:
 
 
 def _when_healthy(snapshot: Data) -> Iterator[Reason]:
-    span = snapshot["recent"].get("span")
-    if span and (lag := snapshot["row"] - span["to_row"]) > tuning.LABEL_SILENCE:
+    if (lag := _lag(snapshot)) > tuning.LABEL_SILENCE:
         yield "ok", f"Labels come late: the latest {lag:,} events are not judged yet."
     ended = (snapshot.get("last_alarm") or {}).get("ended_row")
     if ended is not None:
@@ -114,7 +113,10 @@ def _learning(snapshot: Data) -> Iterator[Reason]:
     if paused := snapshot.get("paused"):
         yield "paused", f"{paused[0].upper()}{paused[1:]}."
     if snapshot.get("warming_up"):
-        yield "warming_up", f"The monitor is building its reference, {snapshot['row']:,} events in."
+        yield (
+            "warming_up",
+            f"The monitor is building its reference, {_count(snapshot['row'], 'event')} in.",
+        )
     pace = snapshot.get("pace") or {}
     if pace.get("last_label_row") is None:
         return
@@ -127,6 +129,17 @@ def _learning(snapshot: Data) -> Iterator[Reason]:
     elif without_many > limit and pace["usual_without_labels"]:
         few = f"Under {tuning.STEP} labels have come in {without_many:,} events"
         yield "labels_stopped", f"{few}, {unknown}."
+    elif (usual := pace.get("usual_lag")) is not None and _lag(
+        snapshot
+    ) > limit + tuning.OVERDUE * usual:
+        behind = f"Labels have fallen {_lag(snapshot):,} events behind, where {usual:,.0f} is usual"
+        yield "labels_stopped", f"{behind}, {unknown}."
+
+
+def _lag(snapshot: Data) -> int:
+    """The events since the newest that has lately been judged."""
+    span = snapshot["recent"].get("span")
+    return snapshot["row"] - span["to_row"] if span else 0
 
 
 def _quality(snapshot: Data) -> Iterator[Reason]:
@@ -134,38 +147,61 @@ def _quality(snapshot: Data) -> Iterator[Reason]:
     judged = recent["labels"] - (recent.get("unanswered") or 0)
     unanswered, events = snapshot.get("unanswered_events") or 0, snapshot.get("events") or 0
     if 2 * unanswered > events:
-        which = f"{unanswered:,} of the last {events:,} events"
+        which = f"{unanswered:,} of the last {events:,} events" if events > 1 else "the last event"
         yield "unjudged", f"The model gave no prediction for {which}."
     if not judged:
         unknown = "so how well the model does is unknown"
         yield "unjudged", f"No recent prediction has a label yet, {unknown}."
     elif judged < tuning.LABELS_TO_JUDGE:
         needed = f"it takes {tuning.LABELS_TO_JUDGE} to judge the model"
-        yield "unjudged", f"Only {judged:,} recent predictions have a label, and {needed}."
+        yield "unjudged", f"Only {_count(judged, 'recent prediction')} got a label, and {needed}."
     elif positive.get("is_rare"):
         yield _on_rare_class(recent, positive["class"], judged)
     else:
         yield _on_accuracy(recent, judged)
+    by_class = recent.get("by_class") or {}
+    if len(by_class) > 2:
+        yield from _never_caught(by_class, positive)
     verdict = (recent.get("compare") or {}).get("verdict")
     if verdict and verdict["ahead"] == "incumbent" and not verdict["could_be_chance"]:
         yield "weak", verdict["text"]
 
 
+def _never_caught(by_class: Data, positive: Data) -> Iterator[Reason]:
+    """The positive class is judged by its alerts instead."""
+    lost = {
+        name: labels
+        for name, (labels, right, _) in by_class.items()
+        if labels >= tuning.NEVER_CAUGHT and not right and name != positive.get("class")
+    }
+    if lost:
+        names = listed([f'"{name}"' for name in lost])
+        yield (
+            "weak",
+            f"The model got none of the last {sum(lost.values()):,} cases of {names} right.",
+        )
+
+
 def _on_rare_class(recent: Data, name: str, judged: int) -> Reason:
     caught, positives = recent["caught"], recent["caught"] + recent["missed"]
     if positives < tuning.POSITIVES_TO_JUDGE or recent["auc"] is None:
-        needed = f"it takes {tuning.POSITIVES_TO_JUDGE}, and some others, to judge the model"
-        return "unjudged", f'{positives} of the last {judged:,} labels are "{name}", and {needed}.'
+        found = f'The last {judged:,} labels have {_count(positives, "case")} of "{name}"'
+        if positives >= tuning.POSITIVES_TO_JUDGE:
+            return "unjudged", f"{found} and nothing else, which tests nothing."
+        return "unjudged", f"{found}, and it takes {tuning.POSITIVES_TO_JUDGE} to judge the model."
     chance, precision = positives / judged, recent["average_precision"]
     ranking = f"average precision is {precision:.3f}, where chance gets {chance:.3f}"
     catches = f'caught {caught or "none"} of the last {positives:,} cases of "{name}"'
     error = ((1 / positives + 1 / max(judged - positives, 1)) / 12) ** 0.5  # of a chance AUC
     is_clear = recent["auc"] - 0.5 > tuning.LEAST_LEAD * error
-    if not is_clear or precision < min(tuning.LEAST_LIFT * chance, (1 + chance) / 2):
+    least = min(tuning.LEAST_LIFT * chance, (1 + chance) / 2)
+    if not is_clear or precision < least:
         return "weak", f"The model ranks little or no better than chance: {ranking}. It {catches}."
     if not caught:
-        return "weak", f"The model {catches}, though its {ranking}. Is the threshold too high?"
-    false = f"{recent['false_alerts']:,} false alert{'' if recent['false_alerts'] == 1 else 's'}"
+        return "weak", f"The model {catches}; its {ranking}."
+    false = _count(recent["false_alerts"], "false alert")
+    if caught < least * (caught + recent["false_alerts"]):
+        return "weak", f"The alerts are no better than chance: the model {catches}, with {false}."
     return "ok", f"The model {catches}, with {false}; {ranking}."
 
 
@@ -182,6 +218,10 @@ def _on_accuracy(recent: Data, judged: int) -> Reason:
     place = "above" if is_clear else "below" if accuracy < baseline else "not clearly above"
     ours = f"Accuracy over the last {judged:,} labels is {accuracy:.1%}"
     return "ok" if is_clear else "weak", f"{ours}, {place} the {name} baseline's {baseline:.1%}."
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _duration(seconds: float) -> str:

@@ -98,18 +98,22 @@ def _suite(watcher: Tree, nominal: set[str]) -> Tree:
         "concept": concept | {"live": _test(concept["live"]), "frozen": _test(concept["frozen"])},
     }
     return {
-        "scored": _backlog(watcher["scored"], "predicted"),
-        "judged": _backlog(watcher["judged"], "label"),
-        "wrong": watcher["wrong"],
+        "scored": _backlog(watcher["scored"], None),
+        "judged": _backlog(watcher["judged"], watcher["wrong"]),
         "tests": tests,
         "reference_model": concept["witness"],
     }
 
 
-def _backlog(backlog: Tree, field: str) -> Tree:
+def _backlog(backlog: Tree, wrong: np.ndarray | None) -> Tree:
+    """Its codes are of predictions; or of labels, if it is known which of the last were `wrong`."""
     outcomes = np.zeros(len(backlog["codes"]), OUTCOME)
-    outcomes["label"] = outcomes["predicted"] = outcomes["side"] = NONE
-    outcomes[field], outcomes["time"] = backlog["codes"], math.nan
+    outcomes["label"] = outcomes["side"] = NONE
+    outcomes["predicted"], outcomes["time"] = backlog["codes"], math.nan
+    if wrong is not None:
+        outcomes["label"], outcomes["predicted"] = backlog["codes"], NONE
+        last = outcomes[len(outcomes) - len(wrong) :]
+        last["predicted"] = np.where(wrong, NONE, last["label"])
     for side, name in enumerate(ALERTS):
         outcomes[name] = outcomes["predicted"] == side
     return {"outcomes": to_tree(outcomes), "events": backlog["events"]}

@@ -116,7 +116,7 @@ class Recorder:
     def change_alert_rule(self, rule: str | None) -> None:
         self.alert_rule = rule
         self.suite.forget_alerts(self.rows)
-        self.log.close(lambda kind, _: kind in ("alerts", "recall"), self.rows)
+        self.log.close(self._is_over, self.rows)
 
     def review_classes(self) -> None:
         """With too many classes, let go of those least seen lately. The first two are sides."""
@@ -172,7 +172,9 @@ class Recorder:
             "waiting": max(0, self.rows - period["totals"]["labels"]),
             "classes": list(names),
             **period,
-            **self.suite.describe(len(names), with_features=period["events"] > 0),
+            **self.suite.describe(
+                len(names), period["events"] > 0, period["performance"]["labels"] > 0
+            ),
             "booster": None,
             **self.log.close_period(),
         }

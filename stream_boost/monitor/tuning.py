@@ -35,6 +35,7 @@ SEGMENT_SAMPLE, RUN_SAMPLE = 1024, 6144  # rows kept to judge an incumbent: prec
 # What a healthy model must show
 LABELS_TO_JUDGE = 200
 POSITIVES_TO_JUDGE = 10
+NEVER_CAUGHT = 15  # labels of any one class, all missed, that make a model weak
 LEAST_LEAD = 2.0  # standard errors by which it beats its baselines
 LEAST_LIFT = 1.5  # of average precision over the positives' share, which is what chance gets
 LABEL_SILENCE = 2000  # events without labels that are never too many,
@@ -103,6 +104,7 @@ LARGEST_JUMP = 9.0  # times the usual; beyond it a jump is a change, and not dis
 RECOVERY_STEPS = 5
 PATIENCE_STEPS = 50  # a new concept may be harder than the old, so after this long
 TOLERATED_RISE = 0.1  # so much more error is the new normal
+MUTED_SHARE = 0.05  # misses of a class with less of the labels would only echo its rate
 ECHO_STEPS = 15  # after a concept alarm; a shift of the labels not found by then is put down to it
 
 # The reference model
@@ -116,9 +118,13 @@ LEAST_NEGATIVES = 50  # in a block, to rank against
 REFERENCE_POSITIVES = 20  # before any test
 POSITIVES_MEMORY = 400
 LEAST_SKILL = 0.1  # by which the reference must beat a failed model, to have anything to lose
-FAILED_SKILL = 0.2  # the share of its skill that a failed model is taken to have kept
+FAILED_SKILL = 0.2  # the share of its skill that a failed model is taken to have kept;
+SHARP_FAILED_SKILL = 0.5  # or this, where even that would show soon:
+SHARP_DIVERGENCE = 1.2  # where chance is so many nats from the model
 FAILURE_EVIDENCE = 11.0  # a log-likelihood ratio: each 1 more cuts false alarms to a third
 RECOVERY_EVIDENCE = 8.0
+MINORITY_SHARE = 0.05  # of many classes, one with less, and a quarter of an even share, is rare
+MINORITY_CLASSES = 16  # so many of those are watched
 LARGEST_SURPRISE = 1.5  # of one positive, since hard cases come in runs
 
 # The rate of something rare: alerts among events, or positives among labels

@@ -27,15 +27,15 @@ def test_healthy_gives_its_evidence_from_the_figures_of_lately(healthy):
 
 WEAK = {
     "caught none": lambda chances: chances / 100,
+    "alerts are no better than chance": lambda chances: 0.51 + 0.49 * chances,
     "no better than chance": np.random.default_rng(0).permutation,
 }
 
 
 @pytest.mark.parametrize("words", WEAK)
-def test_high_accuracy_is_not_health_when_a_class_is_rare(words):
+def test_a_rare_class_must_be_ranked_and_caught(words):
     is_fraud, chances = frauds(10_000)
     _, snapshots = watch_frauds(is_fraud, WEAK[words](chances))
-    assert snapshots[-1]["recent"]["accuracy"] > 0.98
     assert snapshots[-1]["status"] == "weak" and words in snapshots[-1]["health"]["text"]
     assert sum(snapshot["status"] == "ok" for snapshot in snapshots) == 0
 
@@ -71,6 +71,7 @@ def test_labels_that_stop_or_dwindle_are_said_until_they_are_back(healthy, every
     labelled = slice(every, None, every)
     last = watch_frauds(*frauds(4000, 1, 0.02), labelled, healthy[0])[1][-1]
     assert last["status"] == "labels_stopped" and words in last["health"]["text"]
+    assert (last["labels"]["current"] is None) == (not last["performance"]["labels"])
     assert watch_frauds(*frauds(500, 2, 0.02), monitor=healthy[0])[1][-1]["status"] == "ok"
 
 
@@ -79,6 +80,18 @@ def test_labels_that_always_come_in_batches_have_not_stopped():
     _, snapshots = watch_frauds(*frauds(30_000, rate=0.05), in_batch)
     assert {snapshot["status"] for snapshot in snapshots[13:]} == {"ok"}
     assert "the latest 5,000 events are not judged yet" in snapshots[-1]["health"]["text"]
+
+
+@pytest.mark.parametrize(("delay", "status"), [(0, "labels_stopped"), (4000, "ok")])
+def test_labels_may_be_late_but_must_not_fall_behind(delay, status):
+    """Those that start promptly slow to one in five events, the oldest first."""
+    monitor, due = DriftMonitor(), 0
+    for row in range(8000):
+        snapshots = monitor.observe({}, {row % 2: 1.0}, id=row)
+        if row >= delay and (delay or row < 2000 or row % 5 == 0):
+            monitor.label(due, due % 2)
+            due += 1
+    assert snapshots[-1]["status"] == status
 
 
 def test_a_key_is_silent_when_the_others_have_gone_on_or_nothing_is_written(healthy):

@@ -53,6 +53,27 @@ def test_noise_is_found_within_40_positives_and_stays_until_the_model_recovers(s
     assert_agrees_with_its_evidence(alarm)
 
 
+def test_a_partial_failure_is_one_alarm_that_lasts():
+    rows = np.arange(70_000)
+    is_fraud, chances = frauds(70_000, rate=0.02, noise=(rows >= 10_000) & (rows % 5 < 2))
+    monitor, snapshots = watch_frauds(is_fraud, chances)
+    assert named(monitor.alarms).count(("ranking", None)) == 1 and "ranking" in active(
+        snapshots[-1]
+    )
+
+
+@pytest.mark.parametrize("lost_from", [0, 8000])
+def test_a_rare_class_among_three_need_not_be_named(lost_from):
+    y = np.random.default_rng(0).choice(3, 20_000, p=[0.6, 0.385, 0.015])
+    is_lost = (y == 2) & (np.arange(20_000) >= lost_from) & (np.arange(20_000) < 14_000)
+    monitor, classes = DriftMonitor(), ["ok", "refund", "fraud"]
+    table, labels = np.eye(3)[np.where(is_lost, 0, y)], np.array(classes)[y]
+    snapshots = monitor.observe_many([{}] * 20_000, table, classes, labels)
+    assert all('"fraud"' in s["health"]["text"] and s["status"] != "ok" for s in snapshots[19:28])
+    assert named(monitor.alarms).count(("recall", None)) == bool(lost_from)
+    assert snapshots[-1]["status"] == "ok"
+
+
 def test_noise_on_another_scale_is_not_mistaken_for_skill():
     is_fraud, chances = frauds(20_000)
     chances[12_000:] = np.random.default_rng(0).uniform(0.3, 0.45, 8000)
@@ -92,6 +113,17 @@ def test_the_volume_of_alerts_is_watched_with_no_labels(factor):
     (alarm,) = monitor.alarms
     assert 12_000 < alarm["row"] <= 17_000 and 'alerts for "fraud"' in alarm["message"]
     assert (active(snapshots[55]), active(snapshots[-1])) == ({"alerts"}, set())
+
+
+def test_a_rare_class_that_follows_the_day_is_no_concept_drift_but_false_alerts_are():
+    times = np.arange(60_000) * 10.0
+    is_fraud, chances = frauds(
+        60_000, rate=np.where(times % DAY > 0.75 * DAY, 0.03, 0.003), separation=1.5
+    )
+    chances[57_000::10] = 0.9
+    monitor, _ = watch_frauds(is_fraud, chances, t=times)
+    (alarm,) = [alarm for alarm in monitor.alarms if alarm["kind"] == "concept"]
+    assert alarm["row"] > 57_000 and 'rate of a false "fraud" rose' in alarm["message"]
 
 
 def test_alerts_that_follow_the_day_raise_no_alarm():

@@ -87,12 +87,20 @@ class ConceptDetector:
     frozen_accuracy: float | None = None
     error_to_regain: float | None = None  # while an alarm is active
     steps_since_alarm: int = tuning.PATIENCE_STEPS
+    muted: tuple[int, str] | None = None  # the side and name of a class whose misses are left out
 
-    def add_errors(self, wrong: np.ndarray) -> list[Finding]:
+    def mute(self, muted: tuple[int, str] | None) -> None:
+        if muted != self.muted:
+            self.muted = muted
+            self.live.restart()
+            self.frozen.restart()
+
+    def add_errors(self, wrong: np.ndarray, sides: np.ndarray) -> list[Finding]:
         """Take which of a step's predictions the live model got wrong."""
+        wrong = wrong & (sides != self.muted[0]) if self.muted else wrong
         self.steps_since_alarm += 1
         if rise := self.live.update(wrong.reshape(-1, SLICE).sum(axis=1).tolist()):
-            return self._alarm(rise.before, "", "The model's error", rise)
+            return self._alarm(rise.before, "", "The model's", rise)
         if self.error_to_regain is not None and self.steps_since_alarm >= tuning.RECOVERY_STEPS:
             is_patient = self.steps_since_alarm < tuning.PATIENCE_STEPS
             slack = tuning.LEAST_CHANGE["error"] if is_patient else tuning.TOLERATED_RISE
@@ -100,18 +108,19 @@ class ConceptDetector:
                 self.error_to_regain = None
         return []
 
-    def add_frozen_errors(self, wrong: np.ndarray | None) -> list[Finding]:
+    def add_frozen_errors(self, wrong: np.ndarray | None, sides: np.ndarray) -> list[Finding]:
         """Take which of a block's labels the reference model got wrong, if it is fitted."""
         self.frozen_accuracy = None if wrong is None else float(1 - wrong.mean())
         if wrong is None:
             return []
+        wrong = wrong & (sides != self.muted[0]) if self.muted else wrong
         for slices in wrong.reshape(-1, tuning.SLICES, SLICE).sum(axis=2).tolist():
             if rise := self.frozen.update(slices):
                 cause = "Labels follow a new rule: "
-                return self._alarm(_rate(self.live.history), cause, "a frozen model's error", rise)
+                return self._alarm(_rate(self.live.history), cause, "a frozen model's", rise)
         return []
 
-    def _alarm(self, earlier_error: float, cause: str, measure: str, rise: Change) -> list[Finding]:
+    def _alarm(self, earlier_error: float, cause: str, whose: str, rise: Change) -> list[Finding]:
         # Both tests start again, or the slower one would report the same change.
         self.live.restart()
         self.frozen.restart()
@@ -120,9 +129,18 @@ class ConceptDetector:
             self.error_to_regain = earlier_error
         before = np.array([rise.earlier_labels - rise.earlier_errors, rise.earlier_errors])
         after = np.array([rise.labels - rise.errors, rise.errors])
-        evidence = Evidence(measure, "labels", ["right", "wrong"], before, after, [1])
+        measure = f'{whose} rate of a false "{self.muted[1]}"' if self.muted else f"{whose} error"
+        bins = ["the rest" if self.muted else "right", "wrong"]
+        evidence = Evidence(measure, "labels", bins, before, after, [1])
         message = f"{cause}{evidence.sentence()} over {rise.labels:,} labels."
-        return [Finding("concept", None, message, evidence._replace(measure=measure.capitalize()))]
+        return [
+            Finding(
+                "concept",
+                None,
+                message,
+                evidence._replace(measure=measure[0].upper() + measure[1:]),
+            )
+        ]
 
 
 def _rate(steps: list[int]) -> float:

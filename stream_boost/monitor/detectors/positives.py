@@ -19,46 +19,104 @@ class FailureTest:
     """A CUSUM, over the positives, of the log-likelihood ratio of a failed model to the usual one.
 
     Each positive falls in a bin, the best first. After an alarm the reference stays as it was, and
-    the same sum runs the other way until the model has recovered.
+    the sum weighs it against how the model has done since, until that has recovered.
     """
 
     reference: np.ndarray
     run: np.ndarray  # the positives since the sum was last at zero
+    since_failure: np.ndarray | None = None
     evidence: float = 0.0
-    has_failed: bool = False
 
     @staticmethod
     def start(n_bins: int) -> "FailureTest":
         return FailureTest(np.zeros(n_bins), np.zeros(n_bins))
 
-    def update(self, places: np.ndarray, failure: np.ndarray) -> np.ndarray | None:
+    @property
+    def has_failed(self) -> bool:
+        return self.since_failure is not None
+
+    def update(self, places: np.ndarray, by_chance: np.ndarray) -> np.ndarray | None:
         """Take some positives' bins, and return the counts of the run that shows a failure."""
-        ratios, found = self._log_ratios(failure), None
+        ratios, found = self._log_ratios(by_chance), None
         for place in places.tolist():
-            surprise = -ratios[place] if self.has_failed else ratios[place]
-            self.evidence = max(0.0, self.evidence + min(surprise, tuning.LARGEST_SURPRISE))
+            self.evidence = max(0.0, self.evidence + min(ratios[place], tuning.LARGEST_SURPRISE))
             self.run[place] += 1
             needed = tuning.RECOVERY_EVIDENCE if self.has_failed else tuning.FAILURE_EVIDENCE
             if self.evidence > needed:
-                self.has_failed = not self.has_failed
-                found = self.run.copy() if self.has_failed else None
-                self.evidence, self.run[:] = 0.0, 0
-            elif not self.evidence or self.run.sum() >= tuning.POSITIVES_MEMORY:
-                if not self.has_failed:
-                    self.reference += self.run
-                self.evidence, self.run[:] = 0.0, 0
-        if (size := self.reference.sum()) > tuning.POSITIVES_MEMORY:
-            self.reference *= tuning.POSITIVES_MEMORY / size
+                found = None if self.has_failed else self.run.copy()
+                self.since_failure = None if found is None else found.copy()
+                ratios = self._log_ratios(by_chance)
+            elif self.evidence and self.run.sum() < tuning.POSITIVES_MEMORY:
+                continue
+            else:
+                counts = self.reference if self.since_failure is None else self.since_failure
+                counts += self.run
+                counts *= min(1.0, tuning.POSITIVES_MEMORY / counts.sum())
+            self.evidence, self.run[:] = 0.0, 0
         return found
 
-    def _log_ratios(self, failure: np.ndarray) -> list[float]:
-        """By bin. They are 0 until the reference shows skill that could be lost."""
+    def _log_ratios(self, by_chance: np.ndarray) -> list[float]:
+        """By bin, for a change of state. They are 0 until there is skill that could be lost."""
         size = self.reference.sum()
-        skill = failure[-1] - self.reference[-1] / max(size, 1)  # by the worst bin
+        skill = by_chance[-1] - self.reference[-1] / max(size, 1)  # by the worst bin
         if size < tuning.REFERENCE_POSITIVES or skill < tuning.LEAST_SKILL:
-            return [0.0] * len(failure)
-        usual = (self.reference + _PRIOR_POSITIVES * failure) / (size + _PRIOR_POSITIVES)
-        return np.log(tuning.FAILED_SKILL + (1 - tuning.FAILED_SKILL) * failure / usual).tolist()
+            return [0.0] * len(by_chance)
+        usual = _shares(self.reference, by_chance, _PRIOR_POSITIVES)
+        is_sharp = by_chance @ np.log(by_chance.clip(1e-9) / usual) > tuning.SHARP_DIVERGENCE
+        kept = tuning.SHARP_FAILED_SKILL if is_sharp else tuning.FAILED_SKILL
+        failed = kept * usual + (1 - kept) * by_chance
+        if self.since_failure is None:
+            return np.log(failed / usual).tolist()
+        observed = _shares(self.since_failure, failed, tuning.REFERENCE_POSITIVES)
+        # Against a model that is even worse than `failed`, a little luck would look like recovery.
+        return np.log(usual / (observed if observed[-1] < failed[-1] else failed)).tolist()
+
+
+def _shares(counts: np.ndarray, prior: np.ndarray, n_imagined: float) -> np.ndarray:
+    return (counts + n_imagined * prior) / (counts.sum() + n_imagined)
+
+
+def _test_recall(test: FailureTest, is_missed: np.ndarray, name: str) -> list[Finding]:
+    if (run := test.update(is_missed.astype(int), _NONE_CAUGHT)) is None:
+        return []
+    measure = f'The share of cases of "{name}" that the model catches'
+    evidence = Evidence(measure, "positives", ["caught", "missed"], test.reference, run, [0])
+    message = f"{evidence.sentence()}: {run[0]:.0f} of the last {run.sum():.0f}."
+    return [Finding("recall", None, message, evidence)]
+
+
+@dataclass
+class MinorityDetector:
+    """Among three or more classes, watches the recall of those too rare to move the error rate."""
+
+    by_code: dict[int, FailureTest] = field(default_factory=dict)
+    support: np.ndarray = field(default_factory=lambda: np.zeros(0))  # labels by class, fading
+
+    @property
+    def has_failed(self) -> bool:
+        return any(test.has_failed for test in self.by_code.values())
+
+    def add_block(
+        self, outcomes: np.ndarray, names: list[str], positive: Positive | None
+    ) -> list[Finding]:
+        """The positive class has a detector of its own."""
+        labels, predicted = outcomes["label"], outcomes["predicted"]
+        labels = np.where(predicted == NONE, NONE, labels)
+        earlier = np.pad(self.support, (0, len(names) - len(self.support)))
+        counts = np.bincount(labels[labels != NONE], minlength=len(names))
+        self.support = tuning.DISPERSION_MEMORY * earlier + counts
+        limit = min(tuning.MINORITY_SHARE, 1 / (4 * len(names))) * self.support.sum()
+        is_watchable = (self.support < limit) & (self.support >= tuning.LEAST_CATEGORY_COUNT)
+        for code in is_watchable.nonzero()[0].tolist():
+            if code not in self.by_code and len(self.by_code) < tuning.MINORITY_CLASSES:
+                self.by_code[code] = FailureTest.start(len(_NONE_CAUGHT))
+        if positive and positive.leads:
+            self.by_code = {c: t for c, t in self.by_code.items() if names[c] != positive.name}
+        found = []
+        for code, test in self.by_code.items():
+            if counts[code]:
+                found += _test_recall(test, predicted[labels == code] != code, names[code])
+        return found
 
 
 @dataclass
@@ -90,14 +148,7 @@ class PositivesDetector:
         if (run := self.ranking.update(places, _RANKS_BY_CHANCE)) is not None:
             found.append(self._of_ranking(run, positive.name))
         is_missed = ~outcomes[ALERTS[self.side]][truth & (outcomes["row"] > self.rule_row)]
-        if (run := self.recall.update(is_missed.astype(int), _NONE_CAUGHT)) is not None:
-            measure = f'The share of cases of "{positive.name}" that the model catches'
-            evidence = Evidence(
-                measure, "positives", ["caught", "missed"], self.recall.reference, run, [0]
-            )
-            message = f"{evidence.sentence()}: {run[0]:.0f} of the last {run.sum():.0f}."
-            found.append(Finding("recall", None, message, evidence))
-        return found
+        return found + _test_recall(self.recall, is_missed, positive.name)
 
     def _of_ranking(self, run: np.ndarray, name: str) -> Finding:
         reference, edges = self.ranking.reference, list(map(percent, tuning.RANK_EDGES))
@@ -108,6 +159,6 @@ class PositivesDetector:
         bins = [f"top {edges[0]}", *between, f"bottom {percent(1 - tuning.RANK_EDGES[-1])}"]
         measure = f'The share of cases of "{name}" that score in the top {edges[n_best - 1]}'
         evidence = Evidence(measure, "positives", bins, reference, run, list(range(n_best)))
-        change = f"{evidence.sentence()}, over the last {run.sum():.0f}"
+        change = f"{evidence.sentence()}, over the last {run.sum():.0f} cases"
         message = f'The model ranks "{name}" worse than it did. {change}.'
         return Finding("ranking", None, message, evidence)

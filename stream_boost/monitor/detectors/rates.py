@@ -39,6 +39,11 @@ class RateTest:
         return self.before_alarm is not None
 
     @property
+    def rate(self) -> float:
+        count, size = self.past[:_TIME].sum(axis=1)
+        return count / size if size else 1.0
+
+    @property
     def is_sharper(self) -> bool:
         """Whether it would find any change that the test of the labels' histogram would."""
         count, size = self.history[:_TIME].sum(axis=1)

@@ -18,7 +18,7 @@ from stream_boost.monitor.detectors.histogram import (
     describe_class_mix,
     update_class_mix,
 )
-from stream_boost.monitor.detectors.positives import PositivesDetector
+from stream_boost.monitor.detectors.positives import MinorityDetector, PositivesDetector
 from stream_boost.monitor.detectors.rates import RateTest
 from stream_boost.monitor.inputs.backlog import Backlog
 from stream_boost.monitor.inputs.columns import Columns
@@ -27,6 +27,8 @@ from stream_boost.monitor.inputs.outcomes import ALERTS, NONE, Positive
 from stream_boost.monitor.snapshot import tidy
 from stream_boost.monitor.state import from_data, to_data
 from stream_boost.monitor.tuning import BLOCK, STEP
+
+_NO_LABELS = {"distance": None, "current": None}
 
 
 @dataclass
@@ -46,6 +48,7 @@ class Detectors:
     predictions: HistogramTest = field(default_factory=HistogramTest)
     labels: HistogramTest = field(default_factory=HistogramTest)
     concept: ConceptDetector = field(default_factory=ConceptDetector)
+    minorities: MinorityDetector = field(default_factory=MinorityDetector)
     rare: RareClassDetectors | None = None
 
 
@@ -60,7 +63,6 @@ class Suite:
         self.nominal = nominal
         self.scored, self.judged = Backlog(nominal), Backlog(nominal)
         self._tests = Detectors()
-        self._wrong = bytearray()  # a flag for each prediction judged in the unfinished step
         self._reference_model = ReferenceModel()
         self._judged_columns: Columns | None = None  # while the scored block is the same
 
@@ -75,11 +77,11 @@ class Suite:
 
     def add_judged(self, events: Piece, outcomes: np.ndarray) -> None:
         self.judged.extend(events, outcomes)
-        self._wrong += (outcomes["predicted"] != outcomes["label"]).tobytes()
 
     def end_label_step(self) -> list[Finding]:
-        tests, wrong, self._wrong = self._tests, self._wrong, bytearray()
-        found = tests.concept.add_errors(np.frombuffer(wrong, np.uint8))
+        tests, outcomes = self._tests, self.judged.latest(STEP)
+        wrong = outcomes["predicted"] != outcomes["label"]
+        found = tests.concept.add_errors(wrong, outcomes["side"])
         if tests.concept.steps_since_alarm == tuning.ECHO_STEPS:
             _start_afresh(tests.labels)
         return self._after_labels(found)
@@ -90,7 +92,8 @@ class Suite:
             self._judged_columns = columns
         self.judged, labels = Backlog(self.nominal), outcomes["label"]
         tests.label_clock.advance(outcomes["time"])
-        found = tests.concept.add_frozen_errors(self._reference_model.mistakes(columns, labels))
+        wrong = self._reference_model.mistakes(columns, labels)
+        found = tests.concept.add_frozen_errors(wrong, outcomes["side"])
         mix = update_class_mix(tests.labels, "label", labels, names, tests.label_clock)
         if positive and (rare := self._rare(positive)):
             found += rare.positives.add_block(outcomes, positive)
@@ -99,6 +102,10 @@ class Suite:
             rate = self._test_label_rate(rare, outcomes, positive)
             if is_covered or tests.labels.state != "drifted":
                 mix = rate
+        is_muted = len(names) == 2 and tests.rare and tests.rare.labels.rate < tuning.MUTED_SHARE
+        tests.concept.mute((positive.side, positive.name) if positive and is_muted else None)
+        if len(names) > 2:
+            found += tests.minorities.add_block(outcomes, names, positive)
         tests.label_clock.end_block()
         return self._after_labels(found + mix)
 
@@ -133,11 +140,13 @@ class Suite:
             return tests.labels.state != "drifted" and not (rare and rare.labels.is_active)
         if kind == "alerts":
             return not (rare and rare.alerts.is_active)
-        if kind in ("ranking", "recall"):
-            return not (rare and getattr(rare.positives, kind).has_failed)
+        if kind == "ranking":
+            return not (rare and rare.positives.ranking.has_failed)
+        if kind == "recall":
+            return not (tests.minorities.has_failed or (rare and rare.positives.recall.has_failed))
         return not tests.features.is_drifted(kind, feature)
 
-    def describe(self, n_classes: int, with_features: bool) -> dict[str, Any]:
+    def describe(self, n_classes: int, with_features: bool, with_labels: bool) -> dict[str, Any]:
         tests = self._tests
         features = tests.features if with_features else FeatureSet()
         if with_features and not tests.clock.blocks:  # show what there is, without learning from it
@@ -150,7 +159,8 @@ class Suite:
             "features": shown,
             "features_omitted": len(features.detectors) - len(shown),
             "predictions": describe_class_mix(tests.predictions, n_classes),
-            "labels": describe_class_mix(tests.labels, n_classes),
+            "labels": describe_class_mix(tests.labels, n_classes)
+            | ({} if with_labels else _NO_LABELS),
         }
 
     def keep_classes(self, new_codes: np.ndarray) -> None:
@@ -159,6 +169,7 @@ class Suite:
             for name in ("label", "predicted"):
                 outcomes[name] = np.append(new_codes, NONE)[outcomes[name]]
         self._tests.predictions, self._tests.labels = HistogramTest(), HistogramTest()
+        self._tests.minorities = MinorityDetector()
         self._tests.concept.frozen.restart()
         self._reference_model.restart()
 
@@ -178,7 +189,6 @@ class Suite:
         return {
             "scored": self.scored.to_state(),
             "judged": self.judged.to_state(),
-            "wrong": np.array(self._wrong, np.uint8),
             "tests": to_data(self._tests),
             "reference_model": self._reference_model.to_state(),
         }
@@ -186,7 +196,7 @@ class Suite:
     def load_state(self, state: dict[str, Any]) -> None:
         self.scored.load_state(state["scored"])
         self.judged.load_state(state["judged"])
-        self._wrong, self._tests = bytearray(state["wrong"]), from_data(Detectors, state["tests"])
+        self._tests = from_data(Detectors, state["tests"])
         self._reference_model.load_state(state["reference_model"])
 
     def _rare(self, positive: Positive) -> RareClassDetectors | None:

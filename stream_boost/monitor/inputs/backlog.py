@@ -44,6 +44,10 @@ class Backlog:
         self._outcomes = [joined(self._outcomes)]
         return self._outcomes[0]
 
+    def latest(self, size: int) -> np.ndarray:
+        last = self._outcomes[-1]
+        return last if len(last) == size else self.outcomes()[-size:]
+
     def columns(self) -> Columns:
         frames = [(size, piece) for size, piece in self._pieces if isinstance(piece, dict)]
         if len(frames) == len(self._pieces) and len({tuple(piece) for _, piece in frames}) <= 1:

@@ -66,23 +66,30 @@ class EventPace:
 
 @dataclass
 class LabelPace:
-    """How many events pass between one step of labels and the next."""
+    """How many events pass between one step of labels and the next, and how late the labels are."""
 
     last_label_row: int | None = None
     last_step_row: int = 0
     usual_gap: int = 0
+    newest_judged_row: int = 0
+    usual_lag: int | None = None  # events since the newest that has been judged
 
     def end_step(self, row: int) -> None:
         gap, self.last_step_row = row - self.last_step_row, row
         # Labels that come in daily batches soon set the usual gap; one outage does not.
         believed = min(gap, 2 * max(tuning.LABEL_SILENCE, 2 * self.usual_gap))
         self.usual_gap = max(believed, self.usual_gap - gap // 20)
+        lag = row - self.newest_judged_row
+        usual = lag if self.usual_lag is None else self.usual_lag
+        # It follows slowly, so that a backlog that keeps growing never becomes the usual.
+        self.usual_lag = min(max(lag, usual - gap // 20), usual + gap // 10)
 
     def describe(self, row: int) -> dict[str, Any]:
         return {
             "last_label_row": self.last_label_row,
             "events_without_labels": row - self.last_step_row,
             "usual_without_labels": self.usual_gap,
+            "usual_lag": self.usual_lag,
         }
 
 

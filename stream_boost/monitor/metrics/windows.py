@@ -78,6 +78,9 @@ class Windows:
         """The last of these labels came after `row` events."""
         self.period_labels += len(outcomes)
         self.labels.last_label_row = row
+        self.labels.newest_judged_row = max(
+            self.labels.newest_judged_row, int(outcomes["row"].max())
+        )
         self._uncounted.append(outcomes)
 
     def end_block(self, positive: Positive | None) -> None:
