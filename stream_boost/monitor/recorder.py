@@ -213,9 +213,13 @@ class Recorder:
         )
         outcomes = self.classes.read_dicts(served, labels)
         outcomes["last_label"] = self.classes.encode(last_labels)
-        for name, values in (("row", rows), ("time", times), ("incumbent", scores)):
-            outcomes[name] = np.fromiter(values, float, len(values))
-        set_alerts(outcomes, np.fromiter(alerts, float, len(alerts)))
+        outcomes["row"] = np.fromiter(rows, np.int64, len(rows))
+        # What was not given is the one NaN object, which `count` finds at once.
+        for name, values in (("time", times), ("incumbent", scores)):
+            if values.count(math.nan) < len(values):
+                outcomes[name] = np.fromiter(values, float, len(values))
+        if alerts.count(math.nan) < len(alerts):
+            set_alerts(outcomes, np.fromiter(alerts, float, len(alerts)))
         return list(events), outcomes
 
     def _add_scored(self, events: Piece, outcomes: np.ndarray) -> None:

@@ -104,6 +104,7 @@ LARGEST_JUMP = 9.0  # times the usual; beyond it a jump is a change, and not dis
 RECOVERY_STEPS = 5
 PATIENCE_STEPS = 50  # a new concept may be harder than the old, so after this long
 TOLERATED_RISE = 0.1  # so much more error is the new normal
+SORTED_RUN = 8  # labels of one class, in order, for events passed over: the batch is sorted
 MUTED_SHARE = 0.05  # misses of a class with less of the labels would only echo its rate
 ECHO_STEPS = 15  # after a concept alarm; a shift of the labels not found by then is put down to it
 

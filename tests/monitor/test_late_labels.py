@@ -5,7 +5,7 @@ from sklearn.metrics import roc_auc_score
 from stream_boost.estimators.online import OnlineAdaBoostClassifier
 from stream_boost.monitor import DriftMonitor
 from stream_boost.serving.live import LiveModel
-from tests.monitor.streams import eventful, named
+from tests.monitor.streams import eventful, frauds, named
 
 
 def test_each_event_is_judged_once_against_the_prediction_of_its_time():
@@ -121,6 +121,17 @@ def test_a_live_model_gives_each_labels_event_its_alert_and_its_incumbent(togeth
     assert sum(snapshot["positive"]["alerts"] for snapshot in snapshots) == alerts.sum()
     theirs = totals["compare"]["incumbent"]["auc"]
     assert theirs == pytest.approx(roc_auc_score(y[judged], old[judged]), abs=1e-4)
+
+
+@pytest.mark.parametrize("rate", [0.03, 0.4])
+def test_batches_of_labels_sorted_by_class_are_no_drift(rate):
+    (is_fraud, chances), monitor = frauds(12_000, rate=rate, separation=2), DriftMonitor()
+    for row, chance in enumerate(chances.tolist()):
+        monitor.observe({"a": chance}, {False: 1 - chance, True: chance}, id=row)
+        if row % 3000 == 2999:
+            for earlier in sorted(range(row - 2999, row + 1), key=is_fraud.__getitem__):
+                monitor.label(earlier, is_fraud.item(earlier))
+    assert monitor.alarms == []
 
 
 def test_a_forgotten_id_names_a_new_event():

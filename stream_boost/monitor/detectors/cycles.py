@@ -37,7 +37,7 @@ class StreamClock:
         """Take the times of some more events."""
         before, self.now = self.now, times.item(-1)
         self.since_weekend_turn += len(times)
-        if self.started != self.started:
+        if self.started != self.started and self.now == self.now:
             self.started = self.block_began = float(np.fmin.reduce(times))
             before = self.started
         if _is_weekend(before) != self.is_weekend:

@@ -41,6 +41,28 @@ class RareClassDetectors:
 
 
 @dataclass
+class LabelOrder:
+    """Notices where labels that come sorted by class go back to earlier events for the next class.
+
+    Errors and shares there say nothing of drift, so the tests of those leave them out.
+    """
+
+    newest_row: int = 0
+    block_is_sorted: bool = False
+
+    def is_sorted(self, step: np.ndarray) -> bool:
+        rows, labels = step["row"], step["label"]
+        newest = np.maximum.accumulate(rows).clip(self.newest_row)
+        self.newest_row, is_behind = newest.item(-1), rows < newest
+        if not is_behind.any():
+            return False
+        goes_on = is_behind[1:] & (labels[1:] == labels[:-1]) & (rows[1:] > rows[:-1])
+        found = b"\1" * tuning.SORTED_RUN in goes_on.tobytes()
+        self.block_is_sorted |= found
+        return found
+
+
+@dataclass
 class Detectors:
     clock: StreamClock = field(default_factory=StreamClock)
     label_clock: StreamClock = field(default_factory=StreamClock)  # of the events being judged
@@ -48,6 +70,7 @@ class Detectors:
     predictions: HistogramTest = field(default_factory=HistogramTest)
     labels: HistogramTest = field(default_factory=HistogramTest)
     concept: ConceptDetector = field(default_factory=ConceptDetector)
+    label_order: LabelOrder = field(default_factory=LabelOrder)
     minorities: MinorityDetector = field(default_factory=MinorityDetector)
     rare: RareClassDetectors | None = None
 
@@ -80,6 +103,8 @@ class Suite:
 
     def end_label_step(self) -> list[Finding]:
         tests, outcomes = self._tests, self.judged.latest(STEP)
+        if tests.label_order.is_sorted(outcomes):
+            return []
         wrong = outcomes["predicted"] != outcomes["label"]
         found = tests.concept.add_errors(wrong, outcomes["side"])
         if tests.concept.steps_since_alarm == tuning.ECHO_STEPS:
@@ -92,9 +117,12 @@ class Suite:
             self._judged_columns = columns
         self.judged, labels = Backlog(self.nominal), outcomes["label"]
         tests.label_clock.advance(outcomes["time"])
-        wrong = self._reference_model.mistakes(columns, labels)
-        found = tests.concept.add_frozen_errors(wrong, outcomes["side"])
-        mix = update_class_mix(tests.labels, "label", labels, names, tests.label_clock)
+        found, mix = [], []
+        if not tests.label_order.block_is_sorted:
+            wrong = self._reference_model.mistakes(columns, labels)
+            found = tests.concept.add_frozen_errors(wrong, outcomes["side"])
+            mix = update_class_mix(tests.labels, "label", labels, names, tests.label_clock)
+        tests.label_order.block_is_sorted = False
         if positive and (rare := self._rare(positive)):
             found += rare.positives.add_block(outcomes, positive)
             # The two tests of the labels report a change once between them.

@@ -85,7 +85,8 @@ def _stack(parts: list[Column]) -> Column:
     if all(part.texts is texts for part in parts):  # slices of one frame
         return Column(name, numbers, texts, np.concatenate([part.which for part in parts]))
     texts, places = [], []
-    for part in map(compact, parts):
+    for part in parts:
+        part = compact(part) if len(part.texts) > len(part.numbers) else part  # of a large frame
         which = np.full(len(part.numbers), -1) if part.which is None else part.which
         places.append(np.where(which < 0, -1, which + len(texts)))
         texts += part.texts
