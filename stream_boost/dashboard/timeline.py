@@ -171,7 +171,8 @@ class Timeline:
 
 def _distributions(snapshot: Snapshot) -> Iterator[tuple[Source, Distribution]]:
     yield ("prediction", ""), snapshot.predictions
-    yield ("label", ""), snapshot.labels
+    if snapshot.performance.labels:  # or else it repeats the last block, however old
+        yield ("label", ""), snapshot.labels
     for name, distribution in snapshot.features.items():
         yield ("feature", name), distribution
 

@@ -41,6 +41,12 @@ def test_one_absurd_time_does_not_stretch_the_axis():
     assert (span["times"][0], span["times"][-1]) == (0, 800)
 
 
+def test_the_map_is_blank_where_no_labels_came():
+    run = [snapshot(0), snapshot(1, performance={"labels": 0}, judged=[])]
+    *_, labels = shown(history_of(run))["spans"]["whole"]["drift"]
+    assert [cell is not None for cell in labels["cells"]] == [True, False]
+
+
 def test_the_map_puts_drift_first_and_restless_features_last():
     features = {
         "clock": feature(0.5, state="restless"),

@@ -21,7 +21,8 @@ const alarmCaption = ({ kind }) =>
 
 function alarmBadge({ active, kind, row, last_active }) {
   const ending = KINDS_THAT_SETTLE.includes(kind) ? "settled" : "over";
-  const lasted = last_active > row ? ` after about ${rough(last_active - row)} events` : "";
+  // Snapshots say when it was last seen active, and it ended within the period after that.
+  const lasted = last_active > row ? ` after ${count(last_active - row)}+ events` : "";
   return element(
     "span",
     { className: active ? "badge alarm" : "badge" },
