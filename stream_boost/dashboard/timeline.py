@@ -171,7 +171,7 @@ class Timeline:
 
 def _distributions(snapshot: Snapshot) -> Iterator[tuple[Source, Distribution]]:
     yield ("prediction", ""), snapshot.predictions
-    if snapshot.performance.labels:  # or else it repeats the last block, however old
+    if snapshot.performance.labels:  # or else version 1 repeats the last block, however old
         yield ("label", ""), snapshot.labels
     for name, distribution in snapshot.features.items():
         yield ("feature", name), distribution

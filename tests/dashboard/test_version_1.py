@@ -79,7 +79,7 @@ def test_labels_that_had_no_prediction_leave_a_rare_class_unjudged():
     scores = {"accuracy": 0.0, "majority_accuracy": 0.99}  # they counted as wrong
     period = {"labels": 500, "confusion": [[0, 0], [0, 0]], "positive_class": "yes", **scores}
     page = shown(history_of([version_1(0, performance=period, totals={"labels": 500, **scores})]))
-    assert page["health"]["text"].startswith('0 of the last 500 labels are "yes"')
+    assert (page["health"]["status"], page["recent"]["caught"]) == ("unjudged", 0)
 
 
 def test_the_latest_labels_are_pooled_by_class_name_and_confidence():
