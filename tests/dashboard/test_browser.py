@@ -232,6 +232,19 @@ def test_a_touch_opens_a_tooltip_in_every_panel_and_a_cell_of_the_map(browser, e
         expect(page.locator("#detail-name")).to_have_text("Labels")
 
 
+def test_a_replay_after_a_crash_gets_one_notice(page, open_report, expect):
+    resumed = {"notices": [{"kind": "resumed", "row": 150, "message": "Resumed at event 150."}]}
+    open_report([snapshot(0), snapshot(1), snapshot(1, run=resumed)])
+    expect(page.locator("#notices li")).to_have_text(["Resumed at event 150."])
+
+
+def test_a_lone_share_gets_an_axis_of_possible_shares(page, open_report):
+    alone = snapshot(0, estimated_accuracy=None, frozen_accuracy=None)
+    alone["judged"][0] |= {"unchanged": None, "support": {}}
+    open_report([alone])
+    assert page.evaluate("byId('performance').layout.yaxis.range") == [-0.02, 1.02]
+
+
 def test_a_run_of_300_events_draws_lines_across_the_chart(page, open_report, expect):
     open_report(plain_run(300))
     line = page.locator("#performance .js-line").last.bounding_box()

@@ -43,7 +43,8 @@ function showNotices({ view, keys, notices }, nKeysOffered) {
     view?.notices.filter(({ kind }) => kind === "resumed" || kind === "rolled_back").slice(-2) ??
     [];
   const restart = view?.restarted_at;
-  const isRestartNamed = restart == null || fromRun.some(({ row }) => row === restart);
+  // After a crash, `run` replays from its checkpoint and then says where it resumed.
+  const isRestartNamed = restart == null || fromRun.some(({ row }) => row >= restart);
   const remarks = [
     ...fromRun.map(({ message, at }) => sentences(message, at != null && `(${moment(at)})`)),
     !isRestartNamed &&

@@ -118,7 +118,10 @@ function scorePanel(view, ruler, score) {
     entries: lines.map(legendEntry),
     tips: ruler.steps.map(tip).filter(({ y }) => y != null),
     height: 270,
-    yaxis: { tickformat: format === percent ? ".1~%" : "" },
+    yaxis: {
+      tickformat: format === percent ? ".1~%" : "",
+      autorangeoptions: { clipmin: -0.02, clipmax: score === "log_loss" ? null : 1.02 },
+    },
   };
 }
 
