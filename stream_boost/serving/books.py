@@ -17,7 +17,7 @@ from stream_boost.core.live.history import NO_LABEL, History
 from stream_boost.core.live.keys import NOWHERE, key_table, place_of
 from stream_boost.core.live.ledger import COUNTS, HELD, SETTLED, TALLY, Ledger, most_waiting
 from stream_boost.core.live.steps import LESSON, SCHEDULED, Events, Live, Rules
-from stream_boost.core.records import Array, require
+from stream_boost.core.records import Array, Tree, require, to_tree
 from stream_boost.encoding.labels import Labels
 from stream_boost.serving.entities import HistoryNames
 from stream_boost.serving.features import Features, Packer
@@ -181,7 +181,8 @@ class Books:
             self._use(history=history, entity_table=_table(history.keys))
         if ledger.n_used == len(ledger.entries) or self.counts["waiting"] > live.rules.most_waiting:
             horizon = math.inf if options.label_wait is not None else live.arrivals.horizon
-            self._replace_ledger(*ledger.with_room(options.max_waiting, horizon))
+            with interrupts_deferred():
+                self._replace_ledger(*ledger.with_room(options.max_waiting, horizon))
 
     @staticmethod
     def frozen(stored: StoredBooks, options: Options, least: int) -> "Books":
@@ -247,7 +248,7 @@ class Books:
         books._begin(
             Clock._make(map(np.copy, stored.clock)),
             history.keeping(np.arange(sizes[0]), sizes[0] + spare[0]),
-            ledger.keeping(np.arange(sizes[1]), sizes[1] + spare[1]),
+            ledger.keeping(np.arange(sizes[1]), sizes[1] + spare[1], options.max_waiting),
             Arrivals._make(map(np.copy, stored.arrivals)),
         )
         books.schedule(stored.schedule)
@@ -287,12 +288,11 @@ class Books:
 
     def _replace_ledger(self, ledger: Ledger, places: np.ndarray) -> None:
         """`places` are the old ones of the events that it has."""
-        room, table = len(ledger.entries), _table(ledger.ids)
-        with interrupts_deferred():
-            self.rows.clear(places[~ledger.entries["has_row"][: len(places)]])
-            for blobs in (self.rows, self.served, self.reasons):
-                blobs.keep(places, room)
-            self._use(ledger=ledger, id_table=table, lessons=np.empty(2 * room, LESSON))
+        room = len(ledger.entries)
+        self.rows.clear(places[~ledger.entries["has_row"][: len(places)]])
+        for blobs in (self.rows, self.served, self.reasons):
+            blobs.keep(places, room)
+        self._use(ledger=ledger, id_table=_table(ledger.ids), lessons=np.empty(2 * room, LESSON))
 
     def _use(self, attributes: dict[str, Any] | None = None, **changes: Any) -> None:
         """Switch to these attributes and these parts of `live`, and bind the kernels to them."""
@@ -341,6 +341,14 @@ class Books:
             [self.live.schedule[start:stop] for start, stop in self.live.undelivered],
             dtype=SCHEDULED,
         )
+
+
+def without_events(books: Tree) -> Tree:
+    """The tree of `StoredBooks` that has all but the events, and so is quick to open."""
+    ledger = books["ledger"]
+    empty = to_tree(Ledger.start(ledger["entity_keys"].shape[1]))
+    empty["tally"] |= {name: ledger["tally"][name] for name in COUNTS}
+    return books | {"ledger": empty, "rows": Blobs(), "served": Blobs(), "reasons": Blobs()}
 
 
 def _table(keys: np.ndarray) -> np.ndarray:

@@ -20,6 +20,7 @@ from stream_boost.cli.service.checkpoint import (
 from stream_boost.cli.service.journal import Journal
 from stream_boost.cli.service.retention import Limits, to_keep
 from stream_boost.core.records import Tree
+from stream_boost.serving.books import without_events
 
 Part = TypeVar("Part")
 
@@ -90,11 +91,12 @@ class StateFolder:
         return {summary: path for path in self._earlier_paths() if (summary := read_summary(path))}
 
     def save(self, state: Tree) -> Checkpoint:
-        """Make `state` the checkpoint. Return the copy of it that proves that it opens."""
+        """Make `state` the checkpoint. Return a copy but for its events, as proof that it opens."""
         with storage.replacing(self._next) as file:
             if self.checkpoint.exists():
                 os.fchmod(file.fileno(), self.checkpoint.stat().st_mode)
             storage.dump(KIND, state, file)
+            state["live"]["books"] = without_events(state["live"]["books"])
             copy = Checkpoint.from_state(state)
             self.journal(copy.summary).sync()
         self._promote_next()

@@ -16,6 +16,7 @@ WAITING, HELD, SETTLED = range(3)
 UNKNOWN_LABEL = -2  # as `counted`, of an event that an earlier format did not keep the label of
 
 _FIRST_ROOM, _SPARE_ROOM = 16, 8192
+_NEAR_LIMIT = 16  # times its room
 
 ENTRY = record(
     serial=np.int64,  # how many events were scored before it
@@ -80,12 +81,13 @@ class Ledger(NamedTuple):
         require(0 <= self.n_used <= len(self.entries), "n_used")
         require(all(0 <= self.tally[name][0] <= self.n_used for name in _CURSORS), "tally")
 
-    def keeping(self, places: np.ndarray, room: int) -> "Ledger":
+    def keeping(self, places: np.ndarray, room: int, max_waiting: int = 0) -> "Ledger":
+        """A copy; or, given `max_waiting`, what takes this one's place and may reuse its arrays."""
         tally = self.tally.copy()
         for name in _CURSORS:
             tally[name] = places.searchsorted(tally[name])
         tally["n_used"] = len(places)
-        ledger = Ledger._make([*(taken(each, places, room) for each in self[:-1]), tally])
+        ledger = Ledger._make([*(_kept(a, places, room, max_waiting) for a in self[:-1]), tally])
         ledger.count_waiting()
         return ledger
 
@@ -94,7 +96,7 @@ class Ledger(NamedTuple):
         self.tally["n_held"], self.tally["waiting"] = by_state[HELD], by_state[:SETTLED].sum()
 
     def with_room(self, max_waiting: int, horizon: float) -> tuple["Ledger", np.ndarray]:
-        """Also returns the places that it kept."""
+        """It takes this one's place. Also returns the places that it kept."""
         entries, scored = self.entries[: self.n_used], self.tally["scored"].item()
         is_settled = entries["state"] == SETTLED
         waiting = (~is_settled).nonzero()[0]
@@ -116,7 +118,7 @@ class Ledger(NamedTuple):
         places = is_kept.nonzero()[0]
 
         spare = max(len(places) // 8, min(max(scored, _FIRST_ROOM), _SPARE_ROOM))
-        ledger = self.keeping(places, len(places) + spare)
+        ledger = self.keeping(places, len(places) + spare, max_waiting)
         # The ids of the latest dropped events are remembered, so that a retry is known for one.
         only_ids = places.searchsorted(dropped[is_kept[dropped]])
         ledger.entries["state"][only_ids], ledger.entries["has_row"][only_ids] = SETTLED, False
@@ -130,6 +132,25 @@ class Ledger(NamedTuple):
 def most_waiting(max_waiting: int) -> int:
     """Some more than the limit, so that events need not be dropped one at a time."""
     return max_waiting + max_waiting // 8
+
+
+def _kept(array: np.ndarray, places: np.ndarray, room: int, max_waiting: int) -> np.ndarray:
+    """These places, which ascend, followed by zeros.
+
+    Filling new memory would hold a large ledger up for a tenth of a second. So one that nears its
+    limit reserves all that it can need, which is free until it is used, and is thinned in place.
+    """
+    most = 2 * max_waiting
+    if not most / _NEAR_LIMIT < room <= most:
+        return taken(array, places, room)
+    whole = array.base
+    if whole is None or whole.shape != (most, *array.shape[1:]):
+        return taken(array, places, most)[:room]
+    for start in range(0, len(places), _SPARE_ROOM):
+        piece = places[start : start + _SPARE_ROOM]
+        whole[start : start + len(piece)].view(np.uint8)[:] = array.take(piece, 0).view(np.uint8)
+    whole[len(places) : len(array)].view(np.uint8)[:] = 0
+    return whole[:room]
 
 
 def _lots(serials: np.ndarray, overdue: np.ndarray) -> np.ndarray:
