@@ -9,8 +9,7 @@ except ModuleNotFoundError as error:
         'stream_boost.beam is an extra; in the clone, run: pip install ".[beam]"'
     ) from error
 
-from stream_boost.beam.handler import StreamBoostModelHandler
-from stream_boost.beam.learn import ScoreAndLearn
+from stream_boost.beam.learning.transform import ScoreAndLearn
 from stream_boost.beam.outputs import (
     Decision,
     Model,
@@ -20,8 +19,9 @@ from stream_boost.beam.outputs import (
     Snapshot,
     to_json,
 )
-from stream_boost.beam.score import Score
-from stream_boost.beam.train import TrainOnWindows
+from stream_boost.beam.scoring.handler import StreamBoostModelHandler
+from stream_boost.beam.scoring.transform import Score
+from stream_boost.beam.training.transform import TrainOnWindows
 
 __all__ = [
     "Decision",

@@ -17,7 +17,7 @@ import cachetools
 from apache_beam.metrics import Metrics
 from apache_beam.transforms.userstate import BagRuntimeState, ReadModifyWriteRuntimeState
 
-from stream_boost.beam.lane import Lane
+from stream_boost.beam.ordering.lane import Lane
 from stream_boost.beam.outputs import METRICS_NAMESPACE
 from stream_boost.beam.packing import pack, unpack
 from stream_boost.serving.unlogged import unlogged

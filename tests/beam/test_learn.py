@@ -8,7 +8,8 @@ import pyarrow.parquet
 import pytest
 from river import linear_model
 
-from stream_boost.beam import ScoreAndLearn, sorting, to_json
+from stream_boost.beam import ScoreAndLearn, to_json
+from stream_boost.beam.ordering import sorting
 from stream_boost.estimators.blended import StreamBoostClassifier
 from stream_boost.estimators.online import OnlineAdaBoostClassifier
 from stream_boost.estimators.saving import loads
@@ -102,7 +103,7 @@ def test_equal_times_with_no_id_have_one_order_that_does_not_group_labels():
 
 def test_sorting_through_temporary_files_changes_nothing(monkeypatch):
     monkeypatch.setattr(sorting, "SORT_BYTES", 3000)
-    monkeypatch.setattr("stream_boost.beam.batching.BUFFER_BYTES", 2000)
+    monkeypatch.setattr("stream_boost.beam.ordering.batching.BUFFER_BYTES", 2000)
     records = events(500)
     out = run(ScoreAndLearn("online", **FIELDS), shuffled(records))
     assert by_id(out.predictions) == plain_loop(records)

@@ -4,7 +4,7 @@ import apache_beam as beam
 import pytest
 
 from stream_boost.beam import ScoreAndLearn, journal
-from stream_boost.beam import live as live_module
+from stream_boost.beam.ordering import unbounded
 from stream_boost.estimators.blended import StreamBoostClassifier
 from tests.beam.running import STREAMING, live, run, watermarked
 from tests.beam.streams import (
@@ -53,7 +53,7 @@ def test_max_disorder_holds_whether_the_watermark_is_hasty_or_stuck(lag):
 
 
 def test_max_disorder_holds_on_the_embedded_runner_whose_timers_fire_at_once(monkeypatch):
-    monkeypatch.setattr(live_module, "QUIET_SECONDS", 0.05)
+    monkeypatch.setattr(unbounded, "QUIET_SECONDS", 0.05)
     records = with_late_labels(events(300), delay=10.5)
     source = live(chunks(jittered(records, 15), 25))
     out = run(ScoreAndLearn(**FIELDS, max_disorder=15), source)
@@ -81,7 +81,7 @@ def test_one_record_from_the_future_does_not_spoil_the_order_of_the_rest():
 
 
 def test_no_more_than_the_limit_is_held(monkeypatch):
-    monkeypatch.setattr(live_module, "MAX_HELD", 10)
+    monkeypatch.setattr(unbounded, "MAX_HELD", 10)
     records = events(60, shops=["north"])
     source = watermarked([records[1:], records[:1]], lag=10_000)
     out = run(ScoreAndLearn("online", **FIELDS), source, STREAMING)

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from stream_boost.beam import ScoreAndLearn, journal
-from stream_boost.beam.batching import BatchByKey
 from stream_boost.beam.journal import Journal, LaneCache, StateCoder
-from stream_boost.beam.lane import Lane
+from stream_boost.beam.ordering.batching import BatchByKey
+from stream_boost.beam.ordering.lane import Lane
 from stream_boost.beam.packing import unpack
 from stream_boost.beam.records import Fields
 from tests.beam.streams import FIELDS, chunks, events, with_late_labels

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from stream_boost.beam import Score, TrainOnWindows, train
+from stream_boost.beam import Score, TrainOnWindows
+from stream_boost.beam.training import transform as train
 from stream_boost.estimators.frozen import fit_events
 from tests.beam.running import STREAMING, run, watermarked
 from tests.beam.streams import (

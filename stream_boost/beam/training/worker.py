@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import Any
 
-from stream_boost.beam.lane import Worker
+from stream_boost.beam.ordering.lane import Worker
 from stream_boost.beam.outputs import UNTIMED, at
 from stream_boost.beam.packing import Packer
 from stream_boost.beam.records import Fields, Record

@@ -7,13 +7,13 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.ml.inference.base import RunInference
 
-from stream_boost.beam.handler import StreamBoostModelHandler
-from stream_boost.beam.models import Path
+from stream_boost.beam.models.files import Path
 from stream_boost.beam.outputs import UNTIMED, Outputs, Prediction, Rejected
 from stream_boost.beam.records import Fields, needs_stamps, stamp_seconds
 from stream_boost.beam.runners import loses_last_batch
-from stream_boost.beam.scoring import Batch, Event, Reader, give_predictions, give_rejected
-from stream_boost.beam.shelf import Shelf, as_side_input
+from stream_boost.beam.scoring.batches import Batch, Event, Reader, give_predictions, give_rejected
+from stream_boost.beam.scoring.choosing import Shelf, as_side_input
+from stream_boost.beam.scoring.handler import StreamBoostModelHandler
 from stream_boost.estimators.frozen import FrozenModel
 from stream_boost.estimators.parameters import whole
 

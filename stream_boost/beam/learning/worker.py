@@ -6,8 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 from stream_boost import storage
-from stream_boost.beam.lane import Worker
-from stream_boost.beam.models import publication
+from stream_boost.beam.learning.starting import StartingModel
+from stream_boost.beam.models.files import publication
+from stream_boost.beam.ordering.lane import Worker
 from stream_boost.beam.outputs import (
     UNTIMED,
     Prediction,
@@ -20,7 +21,6 @@ from stream_boost.beam.outputs import (
     with_alert,
 )
 from stream_boost.beam.records import Fields, Record
-from stream_boost.beam.starting import StartingModel
 from stream_boost.estimators.saving import loads
 from stream_boost.monitor import DriftMonitor
 from stream_boost.serving.dispatch import dispatch

@@ -6,7 +6,7 @@ import itertools
 import tempfile
 from collections.abc import Iterable, Iterator
 
-from stream_boost.beam.batching import ORDER, Entry
+from stream_boost.beam.ordering.batching import ORDER, Entry
 from stream_boost.beam.packing import Packer, Unpacker, unpack
 
 SORT_BYTES = 64 << 20  # more than this goes to temporary files, in sorted runs

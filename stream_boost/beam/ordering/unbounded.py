@@ -17,9 +17,9 @@ from apache_beam.transforms.userstate import (
 from apache_beam.transforms.window import GlobalWindow
 from apache_beam.utils.shared import Shared
 
-from stream_boost.beam.batching import UNREADABLE, Entry, rejections
 from stream_boost.beam.journal import Journal, LaneCache, StateCoder
-from stream_boost.beam.lane import Lane
+from stream_boost.beam.ordering.batching import UNREADABLE, Entry, rejections
+from stream_boost.beam.ordering.lane import Lane
 from stream_boost.beam.outputs import UNTIMED, report
 from stream_boost.beam.packing import unpack
 

@@ -11,7 +11,7 @@ import apache_beam as beam
 from apache_beam.transforms import trigger
 from apache_beam.transforms.window import GlobalWindows
 
-from stream_boost.beam.models import open_for_scoring
+from stream_boost.beam.models.files import open_for_scoring
 from stream_boost.beam.outputs import UNTIMED, Model
 
 OPEN_MODELS = 256  # in each thread of a worker

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from stream_boost.beam.models import Path, read_file
+from stream_boost.beam.models.files import Path, read_file
 from stream_boost.beam.records import Fields
 from stream_boost.estimators.saving import loads
 from stream_boost.estimators.stream import StreamClassifier

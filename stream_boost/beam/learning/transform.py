@@ -8,11 +8,11 @@ from typing import Any
 
 import apache_beam as beam
 
-from stream_boost.beam.learner import Learner
-from stream_boost.beam.ordered import run_in_order
+from stream_boost.beam.learning.starting import Start, StartingModel
+from stream_boost.beam.learning.worker import Learner
+from stream_boost.beam.ordering.per_key import run_in_order
 from stream_boost.beam.outputs import Decision, Model, Prediction, Snapshot
 from stream_boost.beam.records import Fields, check_seconds
-from stream_boost.beam.starting import Start, StartingModel
 from stream_boost.estimators.parameters import whole
 from stream_boost.monitor import DriftMonitor
 

@@ -10,12 +10,12 @@ import apache_beam as beam
 from apache_beam.transforms import trigger, window
 from apache_beam.utils.timestamp import Duration
 
-from stream_boost.beam.examples import Example, ExampleMaker
-from stream_boost.beam.models import publication
-from stream_boost.beam.ordered import run_in_order
+from stream_boost.beam.models.files import publication
+from stream_boost.beam.ordering.per_key import run_in_order
 from stream_boost.beam.outputs import Model, Outputs
 from stream_boost.beam.packing import unpack_each
 from stream_boost.beam.records import Fields, check_seconds
+from stream_boost.beam.training.worker import Example, ExampleMaker
 from stream_boost.estimators.frozen import fit_events
 from stream_boost.estimators.parameters import whole
 from stream_boost.serving.join import MAX_WAITING

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from operator import itemgetter
 from typing import Any
 
-from stream_boost.beam.batching import ORDER, Entry
+from stream_boost.beam.ordering.batching import ORDER, Entry
 from stream_boost.beam.outputs import UNTIMED, rejection, report, tagged
 from stream_boost.beam.packing import unpack_each
 from stream_boost.beam.records import Fields, Record

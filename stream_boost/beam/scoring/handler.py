@@ -6,7 +6,7 @@ from typing import Any
 
 from apache_beam.ml.inference.base import ModelHandler, PredictionResult
 
-from stream_boost.beam.models import Path, open_for_scoring, read_file
+from stream_boost.beam.models.files import Path, open_for_scoring, read_file
 from stream_boost.beam.outputs import METRICS_NAMESPACE
 from stream_boost.beam.records import as_dict
 from stream_boost.estimators.frozen import FrozenModel

@@ -7,13 +7,13 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.transforms import window
 
-from stream_boost.beam.batching import UNREADABLE, BatchByKey, BatchStamped, rejections
-from stream_boost.beam.lane import CHUNK, Lane, Worker
-from stream_boost.beam.live import RunLive
+from stream_boost.beam.ordering.batching import UNREADABLE, BatchByKey, BatchStamped, rejections
+from stream_boost.beam.ordering.lane import CHUNK, Lane, Worker
+from stream_boost.beam.ordering.sorting import in_order
+from stream_boost.beam.ordering.unbounded import RunLive
 from stream_boost.beam.outputs import Outputs, Rejected
 from stream_boost.beam.records import Fields, needs_stamps
 from stream_boost.beam.runners import is_embedded, loses_last_batch
-from stream_boost.beam.sorting import in_order
 
 
 def run_in_order(

@@ -1,0 +1,1 @@
+"""ScoreAndLearn: a live model for each key."""

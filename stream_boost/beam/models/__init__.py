@@ -1,0 +1,1 @@
+"""Models on their way into and out of a pipeline."""

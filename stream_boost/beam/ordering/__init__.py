@@ -1,0 +1,1 @@
+"""Bringing each key's records, in order of event time, to the worker that uses them."""

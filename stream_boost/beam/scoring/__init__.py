@@ -1,0 +1,1 @@
+"""Score: frozen models, with no state."""

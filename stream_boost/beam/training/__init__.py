@@ -1,0 +1,1 @@
+"""TrainOnWindows: a batch fit for each window."""
