@@ -1,12 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
+FLINK_BIN := .venv-flink/bin
+FLINK_BEAM := $(shell sed -n 's/^BEAM_VERSION = "\(.*\)"/\1/p' pipelines/local_flink.py)
 ORACLES := plain_python or five_point or worked_votes or gini or newton or draw_for_draw or evidence
 # To save time, tests that hunt for bad indices run only with bounds checks, and long streams only without.
 CHECKED_ONLY := any_line or altered_file or calls_in_any_order
 UNCHECKED_ONLY := for_ever or rare_events or memory or no_cache or absurd \
 	or test_cycles or test_rare_classes or test_health or test_concept_alarms or test_incumbent
 
-.PHONY: demo test test-slow lint
+.PHONY: demo demo-flink test test-slow test-flink test-prism lint
 
 demo: .venv/has-base
 	$(BIN)/stream-boost demo
@@ -26,6 +28,17 @@ test: .venv/has-test
 test-slow: .venv/has-test .venv/has-slow
 	$(BIN)/pytest -m slow
 
+# These two need Java 17 and Maven, which fetches Flink and Kafka the first time.
+demo-flink: .venv-flink/ready
+	$(FLINK_BIN)/python -m pipelines.local_flink pipelines/learn_from_replay.py
+
+test-flink: .venv-flink/ready
+	PATH="$(CURDIR)/$(FLINK_BIN):$$PATH" pytest -m flink tests/beam/test_streaming_engines.py
+
+# Also needs Go, which builds Prism.
+test-prism: .venv/has-test $(BIN)/prism
+	PATH="$(CURDIR)/$(BIN):$$PATH" pytest -m prism tests/beam/test_streaming_engines.py
+
 lint: .venv/has-test .venv/has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -34,6 +47,15 @@ lint: .venv/has-test .venv/has-lint
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
+
+$(BIN)/prism: | $(BIN)/pip
+	GOBIN="$(CURDIR)/$(BIN)" go install github.com/apache/beam/sdks/v2/go/cmd/prism@v2.79.0
+
+# Beam's Python side must be of the same version as its jars.
+.venv-flink/ready: pyproject.toml pipelines/local_flink.py
+	$(PYTHON) -m venv .venv-flink
+	$(FLINK_BIN)/pip install --quiet --editable ".[test]" apache-beam==$(FLINK_BEAM)
+	touch $@
 
 .venv/has-base: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable .

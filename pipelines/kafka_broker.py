@@ -14,21 +14,21 @@ import uuid
 from pathlib import Path
 
 KAFKA_VERSION = "4.4.0"
-JARS = Path.home() / ".cache" / "stream-boost" / f"kafka-{KAFKA_VERSION}"
+ARTIFACTS = [f"org.apache.kafka:kafka_2.13:{KAFKA_VERSION}", "org.slf4j:slf4j-simple:1.7.36"]
+CACHE = Path.home() / ".cache" / "stream-boost"
 
-POM = f"""<project>
+POM = """<project>
   <modelVersion>4.0.0</modelVersion>
-  <groupId>local</groupId><artifactId>broker</artifactId><version>1</version>
-  <dependencies>
-    <dependency>
-      <groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId>
-      <version>{KAFKA_VERSION}</version>
-    </dependency>
-    <dependency>
-      <groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>1.7.36</version>
-    </dependency>
-  </dependencies>
+  <groupId>local</groupId><artifactId>jars</artifactId><version>1</version>
+  <dependencies>{}</dependencies>
 </project>"""
+# Confluent's jars are not on Maven Central, and only its schema registry needs them.
+DEPENDENCY = """<dependency>
+  <groupId>{}</groupId><artifactId>{}</artifactId><version>{}</version>
+  <exclusions>
+    <exclusion><groupId>io.confluent</groupId><artifactId>*</artifactId></exclusion>
+  </exclusions>
+</dependency>"""
 
 SETTINGS = """process.roles=broker,controller
 node.id=1
@@ -44,14 +44,16 @@ group.initial.rebalance.delay.ms=0
 """
 
 
-def fetch_jars() -> Path:
-    """Return the folder of Kafka's jars, which Maven fetches the first time."""
-    jars, draft = JARS / "jars", JARS / "draft"
+def fetch_jars(name: str = f"kafka-{KAFKA_VERSION}", artifacts: list[str] = ARTIFACTS) -> Path:
+    """Return a folder of these jars and all that they need, which Maven fetches the first time."""
+    folder = CACHE / name
+    jars, draft = folder / "jars", folder / "draft"
     if not jars.exists():
-        JARS.mkdir(parents=True, exist_ok=True)
-        (JARS / "pom.xml").write_text(POM)
+        folder.mkdir(parents=True, exist_ok=True)
+        dependencies = (DEPENDENCY.format(*artifact.split(":")) for artifact in artifacts)
+        (folder / "pom.xml").write_text(POM.format("".join(dependencies)))
         goal = ["dependency:copy-dependencies", f"-DoutputDirectory={draft}"]
-        subprocess.run(["mvn", "--batch-mode", "--quiet", *goal], cwd=JARS, check=True)
+        subprocess.run(["mvn", "--batch-mode", "--quiet", *goal], cwd=folder, check=True)
         draft.rename(jars)
     return jars
 

@@ -8,6 +8,7 @@ mock broker inside this process. Other options are Beam's.
 """
 
 import argparse
+import functools
 import json
 from typing import Any
 
@@ -49,6 +50,7 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument(
         "--java", action="store_true", help="use Beam's own connector, as on Flink or Dataflow"
     )
+    parser.add_argument("--expansion_service", help="host:port of a running one, for --java")
     args, beam_args = parser.parse_known_args(argv)
     if args.java and (args.to_end or not args.brokers):
         parser.error("--java needs --brokers, and cannot stop at the end")
@@ -60,8 +62,9 @@ def main(argv: list[str] | None = None) -> None:
     sink: Any
     if args.java:
         from_start = config | {"auto.offset.reset": "earliest"}
-        read = ReadFromKafka(from_start, [args.topic], timestamp_policy="CreateTime")
-        source, sink = read | beam.Values(), WriteToKafka
+        service = {"expansion_service": args.expansion_service}
+        read = ReadFromKafka(from_start, [args.topic], timestamp_policy="CreateTime", **service)
+        source, sink = read | beam.Values(), functools.partial(WriteToKafka, **service)
     else:
         follow = example is None and not args.to_end
         source, sink = ReadKafka(config, args.topic, follow=follow), WriteKafka

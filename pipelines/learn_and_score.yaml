@@ -40,3 +40,4 @@ providers:
       Score: stream_boost.beam.Score
       ScoreAndLearn: stream_boost.beam.ScoreAndLearn
       TrainOnWindows: stream_boost.beam.TrainOnWindows
+      WriteModels: stream_boost.beam.WriteModels

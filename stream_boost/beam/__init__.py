@@ -9,7 +9,9 @@ except ModuleNotFoundError as error:
         'stream_boost.beam is an extra; in the clone, run: pip install ".[beam]"'
     ) from error
 
+from stream_boost.beam.learning.starting import saved_path
 from stream_boost.beam.learning.transform import ScoreAndLearn
+from stream_boost.beam.models.folder import WriteModels
 from stream_boost.beam.outputs import (
     Decision,
     Model,
@@ -34,5 +36,7 @@ __all__ = [
     "Snapshot",
     "StreamBoostModelHandler",
     "TrainOnWindows",
+    "WriteModels",
+    "saved_path",
     "to_json",
 ]

@@ -31,6 +31,9 @@ LOG_SHARE = 0.25
 # After a rebuild, a log that took longer to replay than a checkpoint takes to write is replaced.
 LONGEST_REPLAYED_LOG_BYTES = 32_000
 
+# A checkpoint is stored in pieces, since runners limit the size of one value.
+PIECE_BYTES = 1 << 20
+
 CACHE_BYTES = 2 << 30
 # A lane's memory is estimated from the size of its state.
 EMPTY_LANE_BYTES = 120_000
@@ -65,12 +68,10 @@ class LaneCache:
         with self._lock:
             return self._lanes.pop(token, (None, 0))[0]
 
-    def put(self, lane: Lane, size: int) -> bytes:
-        token = os.urandom(16)  # not `random`, which users' code may seed
+    def put(self, lane: Lane, size: int, token: bytes) -> None:
         memory = min(EMPTY_LANE_BYTES + BYTES_PER_STORED_BYTE * size, CACHE_BYTES)
         with self._lock:
             self._lanes[token] = (lane, memory)
-        return token
 
 
 class Journal:
@@ -85,31 +86,37 @@ class Journal:
     ) -> None:
         self._head, self._log, self._cache = head, log, cache
         stored: tuple[bytes, int, int, int] = head.read() or (b"", 0, 0, 0)
-        token, self._length, self._log_bytes, self._checkpoint_bytes = stored
-        cached = self._cache.take(token)
-        self._rebuilt = cached is None
+        self._token, self._length, self._log_bytes, self._checkpoint_bytes = stored
+        cached = self._cache.take(self._token)
+        self.was_rebuilt = cached is None
         self.lane = cached or new_lane()
-        if self._rebuilt and self._length:
+        if self.was_rebuilt and self._length:
             with unlogged():
                 self._replay()
 
     def commit(self, batch: bytes | None, released: int, finished: bool = False) -> None:
         """Record that the lane held `batch`, then released so many entries, then was finished."""
+        if batch is None and not (released or finished):  # a timer that found nothing to do
+            self._cache.put(self.lane, self._log_bytes + self._checkpoint_bytes, self._token)
+            return
         self._log_bytes += len(batch or b"") + 16  # with the entry's own framing
         longest = max(SMALLEST_LOG_BYTES, LOG_SHARE * self._checkpoint_bytes)
-        if self._log_bytes > (
-            min(longest, LONGEST_REPLAYED_LOG_BYTES) if self._rebuilt else longest
-        ):
+        if self.was_rebuilt:
+            longest = min(longest, LONGEST_REPLAYED_LOG_BYTES)
+        if self._log_bytes > longest:
             checkpoint = pack(self.lane.to_state())
             self._log.clear()
-            self._log.add((0, "checkpoint", checkpoint))
-            self._length, self._log_bytes, self._checkpoint_bytes = 1, 0, len(checkpoint)
+            starts = range(0, len(checkpoint), PIECE_BYTES)
+            for number, start in enumerate(starts):
+                self._log.add((number, "checkpoint", checkpoint[start : start + PIECE_BYTES]))
+            self._length, self._log_bytes, self._checkpoint_bytes = len(starts), 0, len(checkpoint)
         else:
             self._log.add((self._length, "step", batch, released, finished))
             self._length += 1
         size = self._log_bytes + self._checkpoint_bytes
         _STATE_BYTES.update(size)
-        token = self._cache.put(self.lane, size)
+        token = os.urandom(16)  # not `random`, which users' code may seed
+        self._cache.put(self.lane, size, token)
         self._head.write((token, self._length, self._log_bytes, self._checkpoint_bytes))
 
     def clear(self) -> None:
@@ -118,11 +125,11 @@ class Journal:
 
     def _replay(self) -> None:
         self.lane.replaying = True
-        for _, kind, *content in sorted(self._log.read(), key=itemgetter(0)):  # a bag has no order
-            if kind == "checkpoint":
-                self.lane.load_state(unpack(content[0]))
-                continue
-            batch, released, finished = content
+        entries = sorted(self._log.read(), key=itemgetter(0))  # a bag has no order
+        pieces = [entry[2] for entry in entries if entry[1] == "checkpoint"]
+        if pieces:
+            self.lane.load_state(unpack(b"".join(pieces)))
+        for _, _, batch, released, finished in entries[len(pieces) :]:
             if batch is not None:
                 self.lane.hold(unpack(batch))
             deque(self.lane.release(released), maxlen=0)  # the outputs were given the first time

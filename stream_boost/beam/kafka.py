@@ -1,4 +1,4 @@
-"""Kafka through confluent-kafka, for the embedded runner, which has no Java connector."""
+"""Kafka through confluent-kafka, for the embedded runner and Prism, with no Java."""
 
 import sys
 import time
@@ -79,7 +79,24 @@ class _Offsets(beam.RestrictionProvider):
         return min(offsets.size(), POLL_MESSAGES)
 
 
+class _EndlessTracker(OffsetRestrictionTracker):
+    """Offsets that do not exist yet cannot be shared out, and a drain does not wait for them."""
+
+    def try_split(self, fraction_of_remainder: float) -> Any:
+        is_checkpoint = fraction_of_remainder == 0
+        return super().try_split(0) if is_checkpoint else None
+
+    def is_bounded(self) -> bool:
+        return False
+
+
+class _EndlessOffsets(_Offsets):
+    def create_tracker(self, offsets: OffsetRange) -> OffsetRestrictionTracker:
+        return _EndlessTracker(offsets)
+
+
 TRACKER = beam.DoFn.RestrictionParam(_Offsets())
+ENDLESS_TRACKER = beam.DoFn.RestrictionParam(_EndlessOffsets())
 WATERMARK = beam.DoFn.WatermarkEstimatorParam(ManualWatermarkEstimator.default_provider())
 
 
@@ -136,7 +153,7 @@ class _Follow(_Reader):
 
     @beam.DoFn.unbounded_per_element()
     def process(
-        self, partition: Partition, tracker: Any = TRACKER, watermark: Any = WATERMARK
+        self, partition: Partition, tracker: Any = ENDLESS_TRACKER, watermark: Any = WATERMARK
     ) -> Iterator[Any]:
         number = partition[0]
         messages, end = self._poll(number, tracker.current_restriction().start)
@@ -146,8 +163,10 @@ class _Follow(_Reader):
             yield at(_seconds(message), message.value())
         if messages or end is not None:
             self._caught_up[number] = end is not None
-        idle = time.time() - IDLE_LAG_SECONDS if self._caught_up.get(number) else UNTIMED
-        reached = max(map(_seconds, messages), default=idle)
+        now = time.time()
+        idle = now - IDLE_LAG_SECONDS if self._caught_up.get(number) else UNTIMED
+        # A message from the future must not take the watermark there, since it never comes back.
+        reached = max((t for t in map(_seconds, messages) if t <= now), default=idle)
         if reached > float(watermark.current_watermark() or 0):
             watermark.set_watermark(Timestamp(reached))
         tracker.defer_remainder()

@@ -27,6 +27,9 @@ METRICS_NAMESPACE = "stream_boost"
 UNTIMED = -math.inf  # the time of a record that has none
 GLOBAL = (GlobalWindow(),)
 
+# In characters. With every one escaped, a rejected row is still within Kafka's default of 1 MB.
+LONGEST_REASON, LONGEST_ORIGINAL = 1_000, 50_000
+
 
 class Prediction(NamedTuple):
     """`label` is the likeliest class; it is None, with no probabilities, before any is known."""
@@ -160,17 +163,26 @@ def with_alert(row: Prediction, alert: bool, reasons: Iterable[Any] | None) -> D
 
 
 def rejection(error: Exception, original: Any) -> Rejected:
+    return Rejected(_cut(str(error), LONGEST_REASON), _cut(_as_text(original), LONGEST_ORIGINAL))
+
+
+def _as_text(original: Any) -> str:
     if isinstance(original, str):
         original = original.encode(errors="backslashreplace")
     if isinstance(original, bytes):
-        return Rejected(str(error), original.decode(errors="backslashreplace"))
+        return original.decode(errors="backslashreplace")
     if hasattr(original, "_asdict"):
         original = original._asdict()
     try:
-        text = json.dumps(original, default=str)
+        return json.dumps(original, default=str)
     except (TypeError, ValueError, RecursionError):
-        text = json.dumps(reprlib.repr(original))
-    return Rejected(str(error), text)
+        return json.dumps(reprlib.repr(original))
+
+
+def _cut(text: str, longest: int) -> str:
+    if len(text) <= longest:
+        return text
+    return f"{text[:longest]}... ({len(text) - longest:,} more characters)"
 
 
 def report(counts: Mapping[str, int]) -> None:

@@ -5,6 +5,7 @@ import numbers
 from dataclasses import dataclass
 from typing import Any
 
+import msgspec
 import numpy as np
 from apache_beam.pvalue import PCollection
 from apache_beam.transforms.window import GlobalWindow
@@ -17,6 +18,8 @@ from stream_boost.serving.features import Features
 from stream_boost.serving.join import identifier, key_text
 
 LATEST_TIME = 253_402_300_800.0  # the year 10000; no watermark would pass a later time
+
+LONGEST_NAME = 1_000  # characters in a key, an id or a label, which output rows repeat
 
 # Beam stamps an element with no time of its own at one end of the global window, to a millisecond.
 _FIRST_STAMP = MIN_TIMESTAMP.micros + 1000
@@ -52,8 +55,8 @@ class Fields:
         time = stamp
         if self.key is not None:
             key = raw_key = x.pop(self.key, None)
-            if type(key) is not str or not key.isalnum():
-                key = key_text(key, self.key)
+            if type(key) is not str or not key.isalnum() or len(key) > LONGEST_NAME:
+                key = _short(self.key, key_text(key, self.key))
         if self.time is not None:
             time = raw_time = x.pop(self.time, None)
             if type(time) is not float or not -LATEST_TIME < time < LATEST_TIME:
@@ -66,7 +69,7 @@ class Fields:
         if type(raw_id) is int:
             id = str(raw_id)
         elif raw_id is not None and not _is_missing(raw_id):
-            id = identifier(raw_id, str(self.id))
+            id = _short(str(self.id), identifier(raw_id, str(self.id)))
         raw = (raw_key, raw_id, raw_time)
         if label is None or self.id is None:
             return key, (time, id, label, x, raw)
@@ -89,7 +92,7 @@ def as_dict(element: Any) -> dict[Any, Any]:
     """Return a new dict with the fields of a dict, a `beam.Row` or the text of a JSON object."""
     if isinstance(element, str | bytes):
         try:
-            element = json.loads(element)
+            element = _parse(element)
         except (ValueError, RecursionError) as error:
             raise ValueError(f"the text is not JSON: {error}") from None
     if hasattr(element, "_asdict"):
@@ -117,6 +120,13 @@ def check_seconds(name: str, value: float | None) -> float | None:
     return value
 
 
+def _parse(text: str | bytes) -> Any:
+    try:
+        return msgspec.json.decode(text)
+    except ValueError:  # `json` takes five times as long, but also reads NaN and a byte order mark
+        return json.loads(text)
+
+
 def _read_time(name: str, value: Any) -> float:
     if type(value) not in (float, int):
         value = seconds(name, float(value) if isinstance(value, Timestamp) else value)
@@ -130,7 +140,13 @@ def _read_label(value: Any) -> Any:
         return None
     if not isinstance(value, str | numbers.Number | np.bool_):
         raise TypeError(f"a label must be a string, a number or a bool; got {type(value).__name__}")
-    return value
+    return _short("a label", value) if isinstance(value, str) else value
+
+
+def _short(name: str, text: str) -> str:
+    if len(text) > LONGEST_NAME:
+        raise ValueError(f"{name} has {len(text):,} characters; the limit is {LONGEST_NAME:,}")
+    return text
 
 
 def _is_missing(value: Any) -> bool:

@@ -1,9 +1,9 @@
-"""The two runners whose departures from Beam's model would give wrong results."""
+"""The runners whose departures from Beam's model would give wrong results."""
 
 from typing import Any
 
 import apache_beam as beam
-from apache_beam.runners.direct.direct_runner import SwitchingDirectRunner
+from apache_beam.runners.direct.direct_runner import BundleBasedDirectRunner, SwitchingDirectRunner
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from apache_beam.testing.test_stream import TestStream
 
@@ -16,9 +16,23 @@ def is_embedded(records: beam.PCollection) -> bool:
     return isinstance(runner, FnApiRunner)
 
 
+def is_in_process(records: beam.PCollection) -> bool:
+    """On these runners, what a timer gives is late for the timer's own window."""
+    in_process = FnApiRunner | SwitchingDirectRunner | BundleBasedDirectRunner
+    return isinstance(records.pipeline.runner, in_process)
+
+
 def loses_last_batch(records: beam.PCollection) -> bool:
     """The Dask runner drops whatever a step gives at the end of a bundle."""
     return type(records.pipeline.runner).__name__ == "DaskRunner"  # importing it needs Dask
+
+
+def lets_watermark_overtake(records: beam.PCollection) -> bool:
+    """At a checkpoint, Flink sends the watermark on ahead of the open bundle's output."""
+    options = records.pipeline.options.get_all_options(retain_unknown_options=True)
+    has_checkpoints = int(options.get("checkpointing_interval") or 0) > 0
+    finishes_first = str(options.get("finish_bundle_before_checkpointing")).lower() == "true"
+    return has_checkpoints and not finishes_first
 
 
 def _reads_test_stream(records: Any) -> bool:

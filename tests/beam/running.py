@@ -40,11 +40,15 @@ def run(transform, source, options=()):
         "counters"
     ]:
         counts[counter.key.metric.name] += counter.committed
+    named = MetricsFilter().with_namespace("stream_boost")
+    distributions = result.metrics().query(named)["distributions"]
+    largest = {each.key.metric.name: each.committed.max for each in distributions}
     pairs = {name: COLLECTED.pop(token, []) for name, token in tokens.items()}
     return SimpleNamespace(
         **{name: [row for row, _ in each] for name, each in pairs.items()},
         stamps={name: [stamp for _, stamp in each] for name, each in pairs.items()},
         counts=counts,
+        largest=largest,
     )
 
 

@@ -1,8 +1,6 @@
 """Beyond the embedded runner: a Kafka broker, a portable job service and a Dask cluster."""
 
-import contextlib
 import json
-import subprocess
 import sys
 import time
 
@@ -16,6 +14,7 @@ from pipelines import kafka_broker, kafka_to_kafka
 from stream_boost.beam import Score, ScoreAndLearn, to_json
 from stream_boost.beam.kafka import ReadKafka
 from stream_boost.estimators.blended import StreamBoostClassifier
+from tests.beam.engines import PATIENCE, kafka, started
 from tests.beam.running import live, run
 from tests.beam.streams import (
     FIELDS,
@@ -30,27 +29,12 @@ from tests.beam.test_score import saved, scores
 
 pytestmark = pytest.mark.slow
 
-PATIENCE = 180  # seconds
 RECORDS = with_late_labels(events(1500), delay=20.5)
-
-
-@contextlib.contextmanager
-def started(*arguments):
-    process = subprocess.Popen([sys.executable, *map(str, arguments)])
-    try:
-        yield process
-    finally:
-        process.kill()
-        process.wait()
 
 
 @pytest.fixture(scope="module")
 def broker(tmp_path_factory):
-    kafka_broker.fetch_jars()
-    port, data = kafka_broker.free_port(), tmp_path_factory.mktemp("kafka")
-    with started(kafka_broker.__file__, "--port", port, "--data", data):
-        config = {"bootstrap.servers": f"127.0.0.1:{port}", "log_level": 0}
-        Producer(config).list_topics(timeout=PATIENCE)
+    with kafka(tmp_path_factory.mktemp("kafka")) as config:
         yield config
 
 
@@ -100,7 +84,9 @@ def test_kafka_to_kafka_to_the_end_of_a_shuffled_topic(broker):
 def test_kafka_to_kafka_answers_while_the_stream_goes_on(broker):
     options = create_topics(broker, "live-")
     expected = plain_loop(RECORDS, StreamBoostClassifier)
-    with started(kafka_to_kafka.__file__, *options, "--max-disorder=15", "--monitor") as pipeline:
+    with started(
+        sys.executable, kafka_to_kafka.__file__, *options, "--max-disorder=15", "--monitor"
+    ) as pipeline:
         send(broker, "live-events", jittered(RECORDS[:1000], 15))
         first = sum("price" in record for record in RECORDS[:1000])
         assert len(receive(broker, "live-predictions", first)) == first
@@ -149,7 +135,10 @@ def test_state_through_a_portable_job_service(tmp_path, bounded):
     options = ["--runner=PortableRunner", f"--job_endpoint=127.0.0.1:{port}"]
     options += ["--environment_type=LOOPBACK"]
     source = beam.Create(shuffled(RECORDS)) if bounded else live(chunks(RECORDS, 200))
-    with started("-c", service), beam.Pipeline(options=PipelineOptions(options)) as pipeline:
+    with (
+        started(sys.executable, "-c", service),
+        beam.Pipeline(options=PipelineOptions(options)) as pipeline,
+    ):
         result = pipeline | source | ScoreAndLearn(**FIELDS)
         result.predictions | beam.ParDo(Append(), tmp_path / "predictions")
     assert served(read(tmp_path, "predictions")) == plain_loop(RECORDS, StreamBoostClassifier)

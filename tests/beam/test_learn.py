@@ -156,6 +156,18 @@ def test_each_bad_record_is_rejected_alone_with_its_reason_and_original():
         assert words in reason
 
 
+def test_oversized_records_are_rejected_in_rows_that_kafka_takes():
+    good = events(1)[0]
+    bad = [bytes(range(128, 256)) * 2000, good | {"text": "\U0001f600" * 300_000}]
+    bad += [good | {name: "x" * 1001} for name in ("shop", "id", "label")]
+    bad += [good | {"time": "\U0001f600" * 300_000}]
+    source = beam.Create([good, *bad]).with_output_types(object)
+    out = run(ScoreAndLearn("online", **FIELDS), source)
+    assert (len(out.predictions), len(out.rejected)) == (1, 6)
+    assert max(len(to_json(row)) for row in out.rejected) < 700_000
+    assert sum("the limit is" in row.reason for row in out.rejected) == 4
+
+
 def test_early_duplicate_and_missing_labels():
     records = [
         {"id": "a", "time": 1, "label": "early"},

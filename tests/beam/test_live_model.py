@@ -7,8 +7,16 @@ import apache_beam as beam
 import pyarrow.parquet
 import pytest
 
-from stream_boost import LiveModel, OnlineAdaBoostClassifier, loads
-from stream_boost.beam import Decision, Prediction, Score, ScoreAndLearn, journal, to_json
+from stream_boost import LiveModel, OnlineAdaBoostClassifier, load, loads
+from stream_boost.beam import (
+    Decision,
+    Prediction,
+    Score,
+    ScoreAndLearn,
+    journal,
+    saved_path,
+    to_json,
+)
 from stream_boost.beam.journal import LaneCache
 from tests.beam.running import run
 from tests.beam.streams import FIELDS, by_id, chunks, events, features, with_late_labels
@@ -37,6 +45,34 @@ def test_a_key_goes_on_from_a_live_model_with_its_waiting_events_and_alerts(tmp_
     assert decided(out.predictions) == decided(live_loop(RECORDS[400:], live))
     for name in ("scored", "learned", "defaulted"):
         assert out.counts[name] == live.counts[name] - before[name] > 0
+
+
+def test_a_new_pipeline_goes_on_from_the_states_that_another_saved(tmp_path):
+    records = [record | {"shop": "north"} for record in RECORDS]
+    run(ScoreAndLearn("online", **FIELDS, **OPTIONS, save_to=tmp_path), records[:400])
+    assert load(saved_path(tmp_path, "north")).time == "time"
+    new_key = [record | {"shop": "south"} for record in RECORDS[:50]]
+    resumed = ScoreAndLearn(online(**OPTIONS), **FIELDS, resume_from=tmp_path)
+    rows = run(resumed, records[400:] + new_key).predictions
+    live = online(**OPTIONS)
+    live_loop(RECORDS[:400], live)
+    for key, expected in (
+        ("north", live_loop(RECORDS[400:], live)),
+        ("south", live_loop(RECORDS[:50], online(**OPTIONS))),
+    ):
+        assert decided(row for row in rows if row.key == key) == decided(expected)
+
+    with pytest.raises(ValueError, match="different folders"):
+        ScoreAndLearn(save_to=f"{tmp_path}/", resume_from=tmp_path)
+    with pytest.raises(ValueError, match="holds no saved model"):
+        ScoreAndLearn(resume_from=tmp_path / "typo")
+
+
+def test_alerts_that_the_rows_have_no_field_for_are_not_dropped_in_silence():
+    with pytest.raises(ValueError, match="raises alerts"):
+        Key(model=lambda key: online(**OPTIONS)).new_lane()
+    key = Key(model=lambda key: online(**OPTIONS), positive=1, alerts_per_day=8)
+    assert type(key.feed([RECORDS[0] | {"shop": "north"}])[0]) is Decision
 
 
 def test_a_live_models_alerts_may_change():

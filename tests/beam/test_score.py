@@ -1,16 +1,26 @@
 import json
+import os
 
 import apache_beam as beam
 import pandas as pd
 import pytest
 from apache_beam.ml.inference.base import ModelMetadata, RunInference
-from apache_beam.testing import test_stream
+from apache_beam.ml.inference.utils import WatchFilePattern
 from apache_beam.transforms.window import FixedWindows, TimestampedValue
 
 import stream_boost
-from stream_boost.beam import Score, ScoreAndLearn, StreamBoostModelHandler
+from stream_boost.beam import (
+    Model,
+    Score,
+    ScoreAndLearn,
+    StreamBoostModelHandler,
+    TrainOnWindows,
+    WriteModels,
+)
+from stream_boost.beam.models.folder import list_models, write_model
+from stream_boost.beam.scoring.choosing import FromFolder
 from stream_boost.estimators.saving import loads
-from tests.beam.running import STREAMING, run, stamped, watermarked
+from tests.beam.running import STREAMING, live, run, watermarked
 from tests.beam.streams import FIELDS, by_id, chunks, events, features, shuffled, with_late_labels
 
 RECORDS = events(300)
@@ -90,27 +100,80 @@ def test_a_side_input_swaps_the_model_file_while_it_runs(tmp_path):
     assert out.stamps["predictions"] == [row.time for row in out.predictions]
 
 
-@pytest.mark.parametrize("bounded", [True, False])
-def test_one_learner_publishes_and_each_event_gets_the_newest_older_model(bounded):
+@pytest.mark.parametrize("through_folder", [False, True])
+def test_one_learner_publishes_and_each_event_gets_the_newest_older_model(tmp_path, through_folder):
     records = [features(r) | {k: r[k] for k in ("id", "time", "label")} for r in RECORDS]
 
     def learn_and_score(records):
-        learned = records | ScoreAndLearn(
-            "online", id="id", time="time", publish_every=100, max_disorder=0
-        )
+        models = (records | ScoreAndLearn("online", id="id", time="time", publish_every=100)).models
         keyed = records | beam.Map(lambda record: record | {"shop": "any"})
-        return {"models": learned.models, **keyed | Score(models=learned.models, **FIELDS)}
+        if not through_folder:
+            return {"models": models, **keyed | Score(models=models, **FIELDS)}
+        written = models | WriteModels(tmp_path / "[models]")
+        keyed |= beam.Map(lambda record, _: record, beam.pvalue.AsList(written))  # waits for them
+        return {"models": models, **keyed | Score(folder=tmp_path / "[models]", **FIELDS)}
 
-    if bounded:
-        out = run(learn_and_score, shuffled(records))
-    else:
-        stream = test_stream.TestStream().add_elements(list(map(stamped, records)))
-        out = run(learn_and_score, stream, STREAMING)
+    out = run(learn_and_score, shuffled(records))
     first, second, _ = (loads(row.data) for row in sorted(out.models, key=lambda row: row.labels))
     expected = {str(n): {} for n in range(100)}
     expected |= scores(first, records[100:200]) | scores(second, records[200:])
     assert by_id(out.predictions) == expected
     assert sum(row.model_version is None for row in out.predictions) == 100
+
+
+def published(key, labels):
+    model = stream_boost.OnlineAdaBoostClassifier()
+    model.learn_many(list(map(features, RECORDS[:labels])), [r["label"] for r in RECORDS[:labels]])
+    return Model(key, model.freeze().version, labels - 1, labels, model.freeze().to_bytes())
+
+
+@pytest.mark.parametrize("source", ["folder", "path"])
+def test_a_running_scorer_takes_each_new_model(tmp_path, source):
+    models, path = [published(None, labels) for labels in (50, 100, 150)], tmp_path / "model.sb"
+    path.write_bytes(models[0].data)
+
+    def publish_first(record):
+        if record["id"] % 50 == 0:
+            model = models[record["id"] // 50 - 1]
+            write_model(model, str(tmp_path), keep=2)
+            path.write_bytes(model.data)
+            os.utime(path, (0, record["id"]))
+        return record
+
+    score = Score(**{source: tmp_path if source == "folder" else path}, refresh=0, **FIELDS)
+    out = run(score, live(chunks(RECORDS[50:200], 25)) | beam.Map(publish_first))
+    versions = [row.model_version for row in out.predictions]
+    assert versions == [model.version for model in models for _ in range(50)]
+    assert [each.labels for each in list_models(str(tmp_path), None)] == [100, 150]
+
+
+def test_a_folder_keeps_keys_apart_and_a_file_may_go_after_it_was_listed(tmp_path):
+    keys, folder, model = (
+        ["a", "A", "../a", "*", "all", "é" * 900],
+        tmp_path / "in",
+        published("", 9),
+    )
+    for n, key in enumerate(keys):
+        write_model(model._replace(key=key, labels=n), str(folder), keep=1)
+    assert [[m.labels for m in list_models(str(folder), key)] for key in keys] == [
+        [n] for n in range(6)
+    ]
+    assert list(tmp_path.iterdir()) == [folder]
+
+    chooser = FromFolder(str(folder), refresh=1000)
+    chooser.start_batch()
+    assert chooser.choose("a", 8) is None
+    write_model(newer := published("a", 20), str(folder), keep=1)
+    assert chooser.choose("a", 30).version == newer.version
+
+
+def test_side_inputs_that_would_never_bring_a_new_model_are_refused():
+    records = beam.Pipeline("FnApiRunner") | live([RECORDS])
+    for learn in (ScoreAndLearn("online", **FIELDS), TrainOnWindows(10, **FIELDS)):
+        with pytest.raises(ValueError, match="WriteModels"):
+            records | f"Score {learn.label}" >> Score(models=(records | learn).models)
+    with pytest.raises(ValueError, match="refresh=seconds"):
+        records | Score("model.sb", updates=records.pipeline | WatchFilePattern("*.sb"))
 
 
 def test_an_event_with_no_time_gets_no_model_that_may_have_seen_it():

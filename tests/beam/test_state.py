@@ -6,13 +6,14 @@ from pathlib import Path
 
 import pytest
 
-from stream_boost.beam import ScoreAndLearn, journal
+from stream_boost import load
+from stream_boost.beam import Prediction, ScoreAndLearn, journal, saved_path
 from stream_boost.beam.journal import Journal, LaneCache, StateCoder
 from stream_boost.beam.ordering.batching import BatchByKey
 from stream_boost.beam.ordering.lane import Lane
 from stream_boost.beam.packing import unpack
 from stream_boost.beam.records import Fields
-from tests.beam.streams import FIELDS, chunks, events, with_late_labels
+from tests.beam.streams import FIELDS, by_id, chunks, events, plain_loop, with_late_labels
 
 FIXTURE = Path(__file__).parent / "fixtures" / "state_v1.json"
 FIXTURE_RECORDS = with_late_labels(events(60, shops=["north"]), delay=5.5)
@@ -44,6 +45,10 @@ class Key:
     def __init__(self, head=(), log=(), **options):
         self.head, self.log, self.cache = Cell(False, head), Cell(True, log), LaneCache()
         self.new_learner = ScoreAndLearn(**FIELDS, **options)._new_learner
+        self.expire_after = options.get("expire_after")
+
+    def new_lane(self):
+        return Lane(lambda: self.new_learner("north"), self.expire_after)
 
     def feed(self, records, hold=0, finish=False):
         batcher = BatchByKey(Fields(**FIELDS, label="label"))
@@ -51,9 +56,7 @@ class Key:
         for record in records:
             batcher.process(record)
         ((_, batch),) = (each.value for each in batcher.finish_bundle())
-        opened = Journal(
-            self.head, self.log, self.cache, lambda: Lane(lambda: self.new_learner("north"), None)
-        )
+        opened = Journal(self.head, self.log, self.cache, self.new_lane)
         opened.lane.hold(unpack(batch))
         count = len(opened.lane.held) - hold
         rows = [each.value for each in opened.lane.release(count)]
@@ -98,6 +101,63 @@ def test_a_key_rebuilt_for_every_bundle_equals_one_that_stayed_in_memory():
         given = [key.feed(bundle, hold=5) for key in (kept, rebuilt)]
         rows = [[getattr(each, "value", each) for each in outputs] for outputs in given]
         assert rows[0] == rows[1]
+
+
+def test_no_value_is_large_however_many_events_wait(monkeypatch):
+    monkeypatch.setattr(journal, "PIECE_BYTES", 20_000)
+    records = with_late_labels(events(2000, shops=["north"]), delay=1500)
+    key, rows, sizes = Key(model="online"), [], []
+    for n, bundle in enumerate(chunks(records, 100)):
+        key.cache = key.cache if n % 7 else LaneCache()
+        rows += key.feed(bundle)
+        sizes += map(len, key.log.items)
+    assert max(sizes) < 20_100 < key.size() / 10
+    assert by_id(rows) == plain_loop(records)
+
+
+@pytest.mark.parametrize("position", [0, 3, 190, 250])
+@pytest.mark.parametrize("limit", [{"max_wait": 100}, {"expire_after": 100}])
+def test_one_absurd_time_ends_no_wait_wipes_no_model_and_dates_no_model(
+    monkeypatch, limit, position
+):
+    monkeypatch.setattr(journal, "SMALLEST_LOG_BYTES", 0)
+    monkeypatch.setattr(journal, "LONGEST_REPLAYED_LOG_BYTES", 0)
+    records = with_late_labels(events(200, shops=["north"]), delay=10.5)
+    stray = records[0] | {"id": "stray", "time": 4e9}
+    key = Key(model="online", publish_every=50, **limit)
+    rows = key.feed(records[:position]) if position else []
+    rows += key.feed([stray])
+    for bundle in (records[position : position + 2], records[position + 2 :]):
+        key.cache = LaneCache()
+        rows += key.feed(bundle)
+    scored = [row for row in rows if isinstance(row, Prediction) and row.id != "stray"]
+    assert by_id(scored) == plain_loop(records)
+    models = [row.value for row in rows if not isinstance(row, Prediction)]
+    assert [(m.labels, m.last_label_time) for m in models] == [
+        (n, n + 9.5) for n in (50, 100, 150, 200)
+    ]
+
+
+def test_a_key_that_really_was_idle_starts_afresh_one_record_at_a_time():
+    first = events(20, shops=["north"])
+    second = [record | {"id": n + 100, "time": n + 1000} for n, record in enumerate(first)]
+    key = Key(model="online", expire_after=100)
+    rows = [row for record in first + second for row in key.feed([record])]
+    assert by_id([r for r in rows if isinstance(r, Prediction)]) == plain_loop(first) | plain_loop(
+        second
+    )
+    assert [row.value.labels for row in rows if not isinstance(row, Prediction)] == [20]
+
+
+def test_a_replayed_log_writes_no_older_state_over_a_saved_one(tmp_path):
+    key, records = Key(model="online", save_to=tmp_path, save_every=20), events(35, ["north"])
+    key.feed(records[:25])
+    path = Path(saved_path(tmp_path, "north"))
+    assert load(path).counts["learned"] == 25
+    path.unlink()
+    key.cache = LaneCache()
+    key.feed(records[25:])
+    assert not path.exists()
 
 
 def test_newer_state_is_refused():

@@ -1,11 +1,16 @@
 import json
+import random
 
+import apache_beam as beam
 import pytest
+from apache_beam.testing import test_stream
+from apache_beam.transforms.window import FixedWindows, TimestampedValue
 
 from stream_boost.beam import Score, TrainOnWindows
 from stream_boost.beam.training import transform as train
+from stream_boost.beam.training.sampling import EvenSample, SampleInState
 from stream_boost.estimators.frozen import fit_events
-from tests.beam.running import STREAMING, run, watermarked
+from tests.beam.running import STREAMING, live, run, watermarked
 from tests.beam.streams import (
     FIELDS,
     by_id,
@@ -87,6 +92,32 @@ def test_a_large_window_is_fitted_on_an_even_sample_whatever_the_order(monkeypat
     assert 85 <= sum(n % 2 for n in samples[0]) <= 115
 
 
+def test_an_open_window_holds_few_rows_and_gives_those_of_lowest_priority():
+    rng = random.Random(0)
+    examples = [(rng.random(), n / 100, n, b"") for n in range(1000)]
+    source = test_stream.TestStream()
+    for bundle in chunks(examples, 25):
+        source.add_elements([TimestampedValue(("north", bundle), 0)])
+
+    def sample(elements):
+        windowed = elements | beam.WindowInto(FixedWindows(20))
+        return {"samples": windowed | beam.ParDo(SampleInState(EvenSample(30)))}
+
+    out = run(sample, source.advance_watermark_to_infinity(), STREAMING)
+    assert out.samples == [("north", (sorted(examples)[:30], 1000, 9.99))]
+    assert out.largest["window_rows"] <= 60
+
+
+def test_max_wait_ends_by_the_records_own_times_and_not_by_an_absurd_one():
+    records = with_late_labels(events(100, ["north"]), delay=20)
+    slow = {"shop": "north", "id": "slow"}
+    records[50:50] = [slow | {"time": 35, "price": 1}, slow | {"time": 66, "label": "no"}]
+    stray = {"shop": "north", "id": "stray", "time": 4e9, "price": 1}
+    transform = TrainOnWindows(1000, **FIELDS, max_wait=30, **SMALL)
+    (model,) = run(transform, live([records[:100], [stray], records[100:]])).models
+    assert model.labels == 100
+
+
 def test_bad_records_are_rejected_once_and_spoil_no_window():
     records = [record | {"label": int(record["label"] == "yes")} for record in events(100)]
     good = records[50] | {"id": "bad", "time": 50.5}
@@ -104,6 +135,16 @@ def test_bad_records_are_rejected_once_and_spoil_no_window():
 def test_bad_windows_are_refused(options):
     with pytest.raises(ValueError, match="size must be"):
         TrainOnWindows(**options)
+
+
+def test_flink_options_that_would_drop_labels_are_refused():
+    def build(*options):
+        flink = ["--runner=PortableRunner", "--checkpointing_interval=1000", *options]
+        return beam.Pipeline(argv=flink) | live([events(5)]) | TrainOnWindows(10, **FIELDS)
+
+    with pytest.raises(ValueError, match="--finish_bundle_before_checkpointing"):
+        build()
+    assert "models" in build("--finish_bundle_before_checkpointing", "--streaming")
 
 
 def test_a_misspelled_fit_option_is_refused():

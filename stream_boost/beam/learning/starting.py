@@ -5,11 +5,12 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from stream_boost.beam.models.files import Path, read_file
+from apache_beam.io.filesystems import FileSystems
+
+from stream_boost.beam.models.files import SUFFIX, Path, list_files, name_for, read_file
 from stream_boost.beam.records import Fields
 from stream_boost.estimators.saving import loads
 from stream_boost.estimators.stream import StreamClassifier
-from stream_boost.serving.join import MAX_WAITING
 from stream_boost.serving.live import LiveModel
 from stream_boost.serving.migration import live_from_version_1
 from stream_boost.serving.models import NAMED_MODELS
@@ -20,21 +21,35 @@ Start = StreamClassifier | LiveModel | Path
 _FIXED_OPTIONS = ("entities", "label_wait", "default_label")
 
 
+def saved_path(folder: Path, key: str | None) -> str:
+    """Return the file in which `ScoreAndLearn(save_to=folder)` keeps the LiveModel of `key`."""
+    return FileSystems.join(os.fspath(folder), name_for(key) + SUFFIX)
+
+
 class StartingModel:
     """Makes each key's LiveModel. It reaches workers as a path or as a model file's bytes.
 
-    `options` are those of LiveModel that the transform was given.
+    `options` are those of LiveModel that the transform was given. A key that has a file in
+    `resume_from` starts from that.
     """
 
     def __init__(
-        self, start: Start | Callable[[str | None], Start], fields: Fields, options: dict[str, Any]
+        self,
+        start: Start | Callable[[str | None], Start],
+        fields: Fields,
+        options: dict[str, Any],
+        resume_from: Path | None = None,
     ) -> None:
         self._start: Any = start
-        self._fields, self._options = fields, options
+        self._fields, self._options, self._resume_from = fields, options, resume_from
         if not (callable(start) or isinstance(start, str | os.PathLike)):
             self._start = _learning(start).to_bytes()
 
     def __call__(self, key: str | None) -> LiveModel:
+        if self._resume_from is not None:
+            path = saved_path(self._resume_from, key)
+            if FileSystems.exists(path):
+                return self._around(loads(read_file(path)))
         if callable(self._start):
             return StartingModel(self._start(key), self._fields, self._options)(key)
         if self._start in NAMED_MODELS:
@@ -49,7 +64,11 @@ class StartingModel:
         None if there is nothing to check, which spares loading the kernels here.
         """
         saved = None
-        if isinstance(self._start, bytes):
+        if self._resume_from is not None:
+            if not (paths := list_files(self._resume_from, limit=1)):
+                raise ValueError(f"resume_from={self._resume_from!r} holds no saved model")
+            saved = loads(read_file(paths[0]))
+        elif isinstance(self._start, bytes):
             saved = loads(self._start)
         elif not (callable(self._start) or self._start in NAMED_MODELS):
             with contextlib.suppress(OSError, ValueError):  # perhaps only workers can read it
@@ -79,7 +98,7 @@ class StartingModel:
         return live_from_version_1(model, step, monitor, **self._for_new_model())
 
     def _for_new_model(self) -> dict[str, Any]:
-        return {"max_waiting": MAX_WAITING} | self._options
+        return {"time": self._fields.time} | self._options  # so that `run --from` knows the field
 
     def _around(self, model: Any) -> LiveModel:
         if isinstance(_learning(model), LiveModel):

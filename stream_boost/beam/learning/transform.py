@@ -1,6 +1,7 @@
 """ScoreAndLearn: one model for each key, which scores an event and then learns it."""
 
 import functools
+import os
 import uuid
 from collections.abc import Callable, Sequence
 from datetime import timedelta
@@ -10,6 +11,7 @@ import apache_beam as beam
 
 from stream_boost.beam.learning.starting import Start, StartingModel
 from stream_boost.beam.learning.worker import Learner
+from stream_boost.beam.models.files import Path
 from stream_boost.beam.ordering.per_key import run_in_order
 from stream_boost.beam.outputs import Decision, Model, Prediction, Snapshot
 from stream_boost.beam.records import Fields, check_seconds
@@ -33,12 +35,16 @@ class ScoreAndLearn(beam.PTransform):
         max_disorder: On unbounded input, how many seconds behind the newest record another may
             come and still take its place. Without it, records wait for the watermark;
             with 0, nothing waits.
-        max_waiting: How many of a key's events may wait for labels: 100,000, or the starting
+        max_waiting: How many of a key's events may wait for labels: 1,000,000, or the starting
             `LiveModel`'s own limit.
         max_wait: How many seconds an event may wait for its label.
         expire_after: A key with no record for this many seconds is forgotten.
         publish_every: A key gives a frozen model after this many labels, and at its end.
             None gives no models.
+        save_to: A folder, on any Beam file system, in which each key keeps a file of its whole
+            `LiveModel`, from which `resume_from` or `stream-boost run --from` goes on learning.
+        save_every: A key's file is replaced after this many records, and at its end.
+        resume_from: The `save_to` of an earlier pipeline. Keys with no file start from `model`.
         monitor: True, or the options of a `DriftMonitor` as a dict, to get `snapshots`.
         entities: The fields for whose values a history is kept, within each key.
         label_wait: Each event is learned this long after it, in seconds or as a timedelta.
@@ -62,6 +68,9 @@ class ScoreAndLearn(beam.PTransform):
         max_wait: float | None = None,
         expire_after: float | None = None,
         publish_every: int | None = 10_000,
+        save_to: Path | None = None,
+        save_every: int = 100_000,
+        resume_from: Path | None = None,
         monitor: bool | dict[str, Any] = False,
         entities: Sequence[str] | None = None,
         label_wait: timedelta | float | None = None,
@@ -87,7 +96,13 @@ class ScoreAndLearn(beam.PTransform):
             "max_wait": check_seconds("max_wait", max_wait),
         }
         given = {name: value for name, value in options.items() if value is not None}
-        start = StartingModel(model, self._fields, given)
+        save_to, resume_from = _folder(save_to), _folder(resume_from)
+        if save_to is not None and _same(save_to, resume_from):
+            raise ValueError(
+                "save_to and resume_from must be different folders: after a failure, a key may "
+                "start from its file again, and would learn records twice"
+            )
+        start = StartingModel(model, self._fields, given, resume_from)
         example = start.preview()  # bad options fail here, not on a worker
         gives_alerts = example is not None and example.has_alerts
         self._output_types: dict[str, Any] = {
@@ -110,6 +125,8 @@ class ScoreAndLearn(beam.PTransform):
             new_monitor=new_monitor,
             publish_every=publish_every,
             gives_alerts=gives_alerts,
+            save_to=save_to,
+            save_every=whole("save_every", save_every, 1),
         )
 
     def expand(self, records: beam.PCollection) -> Any:  # Beam warns of any other type
@@ -121,6 +138,14 @@ class ScoreAndLearn(beam.PTransform):
             self._max_disorder,
             self._expire_after,
         )
+
+
+def _folder(path: Path | None) -> str | None:
+    return None if path is None else os.fspath(path)
+
+
+def _same(folder: str, other: str | None) -> bool:
+    return other is not None and os.path.realpath(folder) == os.path.realpath(other)
 
 
 def _new_monitor(options: dict[str, Any], run_id: str, model: Any, key: str | None) -> DriftMonitor:

@@ -6,11 +6,13 @@ from collections.abc import Callable
 from typing import Any
 
 from stream_boost import storage
-from stream_boost.beam.learning.starting import StartingModel
-from stream_boost.beam.models.files import publication
+from stream_boost.beam.learning.starting import StartingModel, saved_path
+from stream_boost.beam.models.files import write_file
 from stream_boost.beam.ordering.lane import Worker
+from stream_boost.beam.ordering.newest import NewestTime
 from stream_boost.beam.outputs import (
     UNTIMED,
+    Model,
     Prediction,
     Snapshot,
     at,
@@ -51,6 +53,8 @@ class Learner(Worker):
         new_monitor: Callable[..., DriftMonitor] | None,
         publish_every: int | None,
         gives_alerts: bool,
+        save_to: str | None,
+        save_every: int,
     ) -> None:
         super().__init__(key, fields)
         self._start = start
@@ -58,10 +62,18 @@ class Learner(Worker):
         self._gives_alerts = gives_alerts
         self._counted: dict[str, int] = {}  # the live model's counts, when they were last reported
         self._unpublished = 0  # labels learned since the last published model
-        self._newest = UNTIMED
+        self._save_to, self._save_every = save_to, save_every
+        self._unsaved = 0  # records since the live model was last written to `save_to`
+        self._newest = NewestTime()
         self._last_label_time = UNTIMED
         self._snapshots: list[dict[str, Any]] = []
         live = start(key)
+        if live.has_alerts and not gives_alerts:
+            raise ValueError(
+                f"the model of key {key!r} raises alerts, which was not known when the pipeline "
+                "was built, so its rows have no field for them; give ScoreAndLearn positive, and "
+                "alerts_per_day or threshold"
+            )
         self._use(live, new_monitor and new_monitor(live.model, key=key))
 
     def run(self, records: list[Record]) -> None:
@@ -77,6 +89,7 @@ class Learner(Worker):
         for name, metric in _METRICS.items():
             self.counts[metric] += counts[name] - self._counted[name]
         self._counted = counts
+        self._unsaved += len(records)
 
     def finish(self) -> None:
         if self._unpublished and self._publish_every:
@@ -84,13 +97,22 @@ class Learner(Worker):
         if self._monitor:
             self._monitor.flush()
             self._give_snapshots()
+        if self._unsaved:
+            self._unsaved = self._save_every
+
+    def write_files(self, replaying: bool) -> None:
+        if self._save_to is not None and self._unsaved >= self._save_every:
+            if not replaying:
+                write_file(saved_path(self._save_to, self.key), self._live.to_bytes())
+            self._unsaved = 0
 
     def to_state(self) -> dict[str, Any]:
         return {
             "live": self._live.to_bytes(),
             "monitor": self._monitor and self._monitor.to_bytes(),
             "unpublished": self._unpublished,
-            "newest": self._newest,
+            "unsaved": self._unsaved,
+            "newest": self._newest.to_state(),
             "last_label_time": self._last_label_time,
         }
 
@@ -98,15 +120,17 @@ class Learner(Worker):
         watched = state["monitor"] and storage.loads(state["monitor"])[1]
         if "live" in state:
             live = self._start.with_options(loads(state["live"]))
+            self._newest, self._unsaved = NewestTime(*state["newest"]), state["unsaved"]
         else:
             live = self._start.from_version_1(loads(state["model"]), state["step"], watched)
+            self._newest = NewestTime(state["newest"])
         monitor = self._monitor  # a new one, if an update of the pipeline has turned monitoring on
         if monitor and watched:
             run_id, monitor = monitor.run_id, DriftMonitor.from_state(watched)
             monitor.run_id = run_id
         self._use(live, monitor)
         self._unpublished = state["unpublished"]
-        self._newest, self._last_label_time = state["newest"], state["last_label_time"]
+        self._last_label_time = state["last_label_time"]
 
     def _use(self, live: LiveModel, monitor: DriftMonitor | None) -> None:
         self._live, self._monitor, self._counted = live, monitor, live.counts
@@ -123,8 +147,7 @@ class Learner(Worker):
             self.reject(record, error)
             return
 
-        if time > self._newest:
-            self._newest = time
+        self._newest.add(time)
         after = live.model.n_events
         if decision is None:
             self.counts["labels"] += 1
@@ -145,15 +168,14 @@ class Learner(Worker):
             end = min(end, start + self._monitor.period - self._monitor.rows % self._monitor.period)
         if self._publish_every:
             end = min(end, start + max(1, self._publish_every - self._unpublished))
-        classes, ids = live.classes, set()
+        # `score_many` refuses a repeated id by itself, but not one that `max_wait` is about to end.
+        classes, has_max_wait = live.classes, live.max_wait is not None
         for position in range(start, end):
             _, id, label, x, _ = records[position]
             if x is None or label is None or label not in classes:
                 return position - start
-            if id is not None:
-                if id in ids or id in live:
-                    return position - start
-                ids.add(id)
+            if has_max_wait and id is not None and id in live:
+                return position - start
         return end - start
 
     def _run_together(self, records: list[Record]) -> bool:
@@ -178,7 +200,7 @@ class Learner(Worker):
             reasons = decisions.reasons or itertools.repeat(None)
             rows = map(with_alert, rows, decisions.alerts.tolist(), reasons)
         self.outputs += each_at(times, rows)
-        self._newest = max(self._newest, times[-1])
+        self._newest.add_sorted(times)
         self.counts["scored"] += len(times)
         self._give_what_is_due(live.model.n_events - before)
         return True
@@ -200,23 +222,29 @@ class Learner(Worker):
         if learned:
             self._unpublished += learned
             # Not the label's own time, which may be before its event's.
-            self._last_label_time = self._newest
+            self._last_label_time = self._newest.time
         # Not amid labels that are held back: so far they may all be of one class.
+        # Nor with a time that may be absurd, since no event would be late enough for that model.
         is_due = self._publish_every and self._unpublished >= self._publish_every
-        if is_due and not self._live.model.n_held:
+        if is_due and not (self._live.model.n_held or self._newest.is_doubted):
             self._publish()
 
     def _publish(self) -> None:
         live = self._live
         # Without its history, a model would score raw events as if every entity were unknown.
         frozen = live.freeze() if live.entities else live.model.freeze()
-        row = publication(self.key, frozen, live.model.n_events, self._last_label_time)
-        self.outputs.append(tagged("models", self._last_label_time, row))
+        model = frozen.model if isinstance(frozen, LiveModel) else frozen
+        time = min(self._last_label_time, self._newest.time)
+        # The starting model may have learned later labels than these records have.
+        if model.last_label_time is not None and model.last_label_time > self._newest.stray:
+            time = max(time, model.last_label_time)
+        row = Model(self.key, model.version, known(time), live.model.n_events, frozen.to_bytes())
+        self.outputs.append(tagged("models", min(time, self._last_label_time), row))
         self._unpublished = 0
 
     def _give_snapshots(self) -> None:
         for snapshot in self._snapshots:
             line = json.dumps(snapshot, allow_nan=False, separators=(",", ":"))
             row = Snapshot(self.key, snapshot["time"], snapshot["status"], line)
-            self.outputs.append(tagged("snapshots", self._newest, row))
+            self.outputs.append(tagged("snapshots", self._newest.time, row))
         self._snapshots.clear()

@@ -16,7 +16,7 @@ from stream_boost.beam.records import Fields, Record, stamp_seconds
 from stream_boost.encoding.events import read_event
 
 BUFFER_BYTES = 8 << 20  # a bundle's records wait for company until they fill this
-BATCH_BYTES = 1 << 20  # well under what runners allow an element
+BATCH_BYTES = 1 << 20  # well under what runners allow an element, or a value of state
 
 # Neither can be a real key. Unreadable elements travel with the rest because merging them back
 # in would take a Flatten, at which the embedded runner waits for a live source to end.
@@ -35,7 +35,7 @@ class BatchByKey(beam.DoFn):
         self._fields = fields
 
     def start_bundle(self) -> None:
-        self._pack = Packer().pack
+        self._pack = Packer(buf_size=1024).pack
         self._entries: dict[str, list[Entry]] = defaultdict(list)
         self._bytes = 0
 
@@ -50,6 +50,8 @@ class BatchByKey(beam.DoFn):
         try:
             key, record = self._fields.read(element, stamp)
             time, packed = record[0], self._pack(record)
+            if len(packed) > BATCH_BYTES:
+                raise ValueError(f"the record has {len(packed):,} bytes; the limit is 1 MiB")
             entry = (time, _rank(record, packed), stamp if stamp > time else time, packed)
         except (ValueError, TypeError) as error:
             row = rejection(_with_feature_name(error, record), element)
@@ -62,10 +64,18 @@ class BatchByKey(beam.DoFn):
         by_key, self._entries, self._bytes = self._entries, defaultdict(list), 0
         for key, entries in by_key.items():
             entries.sort(key=ORDER)
-            size = sum(map(len, map(itemgetter(3), entries)))
-            step = max(1, len(entries) * BATCH_BYTES // size)
-            for start in range(0, len(entries), step):
-                yield at(entries[start][0], (key, self._pack(entries[start : start + step])))
+            for first, batch in self._packed(entries):
+                yield at(first[0], (key, batch))
+
+    def _packed(self, entries: list[Entry]) -> Iterator[tuple[Entry, bytes]]:
+        """Yield batches of at most BATCH_BYTES or one entry, each with its first entry."""
+        batch = self._pack(entries)
+        if len(batch) <= BATCH_BYTES or len(entries) == 1:
+            yield entries[0], batch
+            return
+        step = max(1, len(entries) // (len(batch) // BATCH_BYTES + 1))
+        for start in range(0, len(entries), step):
+            yield from self._packed(entries[start : start + step])
 
 
 class BatchStamped(BatchByKey):

@@ -3,7 +3,7 @@
 import bisect
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from operator import itemgetter
 from typing import Any
 
@@ -25,6 +25,9 @@ from stream_boost.beam.packing import unpack
 
 MAX_HELD = 100_000  # records a key; beyond it the oldest are released early
 QUIET_SECONDS = 2.0
+# A timer does not know how far the watermark is past it, and one that it sets waits for another
+# bundle. So each batch sets timers all along its span, and a backlog goes in few bundles.
+TIMERS_A_BATCH = 32
 
 HEAD = beam.DoFn.StateParam(ReadModifyWriteStateSpec("head", StateCoder()))
 LOG = beam.DoFn.StateParam(BagStateSpec("log", StateCoder()))
@@ -101,14 +104,15 @@ class RunLive(beam.DoFn):
         yield from lane.release(count)
         journal.commit(batch, count)
 
-        self._await_oldest(lane, release_timer)
         newest = max(map(itemgetter(2), entries))
+        self._await(lane, release_timer, entries)
         if self._embedded:
             self._watermark.note_data(newest)
         elif self._expire_after is None or newest == UNTIMED:
-            idle_timer.set(GlobalWindow().max_timestamp())
+            if journal.was_rebuilt:  # otherwise it has been set
+                idle_timer.set(GlobalWindow().max_timestamp())
         else:
-            latest = max(newest, lane.time, lane.held[-1][2] if lane.held else UNTIMED)
+            latest = max(newest, lane.newest.time, lane.held[-1][2] if lane.held else UNTIMED)
             idle_timer.set(self._deadline(latest + self._expire_after))
 
     @on_timer(RELEASE.timer_spec)
@@ -124,6 +128,8 @@ class RunLive(beam.DoFn):
         if watermark < float(fired):
             release_timer.set(fired)
             return
+        if head.read() is None:  # the key has expired
+            return
         journal = self._open(key, head, log)
         lane = journal.lane
         count = 0
@@ -131,7 +137,7 @@ class RunLive(beam.DoFn):
             count += 1
         yield from lane.release(count)
         journal.commit(None, count)
-        self._await_oldest(lane, release_timer)
+        self._await(lane, release_timer)
 
     @on_timer(IDLE.timer_spec)
     def retire(
@@ -140,20 +146,23 @@ class RunLive(beam.DoFn):
         fired: Any = beam.DoFn.TimestampParam,
         head: Any = HEAD,
         log: Any = LOG,
-        release_timer: Any = RELEASE,
+        idle_timer: Any = IDLE,
     ) -> Iterator[Any]:
         """The key has been idle for `expire_after`, or the input has ended."""
+        has_ended = float(fired) >= float(GlobalWindow().max_timestamp()) - 1
+        if not has_ended and self._expire_after is None:  # an update has taken the option away
+            idle_timer.set(GlobalWindow().max_timestamp())
+            return
         journal = self._open(key, head, log)
         lane = journal.lane
         count = len(lane.held)
         yield from lane.release(count)
         yield from lane.finish()
-        release_timer.clear()
-        if float(fired) < float(GlobalWindow().max_timestamp()) - 1:
+        if has_ended:
+            journal.commit(None, count, finished=True)
+        else:
             report({"expired_keys": 1})
             journal.clear()
-        else:
-            journal.commit(None, count, finished=True)
 
     def _open(self, key: str, head: Any, log: Any) -> Journal:
         return Journal(head, log, self._cache, lambda: self._new_lane(key))
@@ -173,9 +182,17 @@ class RunLive(beam.DoFn):
             len(held) - MAX_HELD,
         )
 
-    def _await_oldest(self, lane: Lane, release_timer: Any) -> None:
-        if lane.held:
-            release_timer.set(self._deadline(lane.held[0][2]))
+    def _await(self, lane: Lane, release_timer: Any, new: Sequence[Entry] = ()) -> None:
+        """Set timers for the oldest entry that is held, and for those of `new` after it."""
+        if not lane.held:
+            return
+        oldest = self._deadline(lane.held[0][2])
+        if self._embedded:
+            release_timer.set(oldest)
+            return
+        spread = new[:: -1 - len(new) // TIMERS_A_BATCH]
+        for deadline in {oldest, *(self._deadline(max(e[2], lane.held[0][2])) for e in spread)}:
+            release_timer.set(deadline, dynamic_timer_tag=str(deadline))
 
     def _deadline(self, stamp: float) -> float:
         # One timer serves a whole second. It holds the watermark inside that second, so what it

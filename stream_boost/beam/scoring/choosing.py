@@ -1,72 +1,136 @@
-"""Published models as a side input, and the choice of one for an event."""
+"""Which frozen model scores an event: one from a side input, a folder or a file that changes."""
 
 import bisect
 import functools
-import itertools
+import logging
+import time
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any
 
-import apache_beam as beam
-from apache_beam.transforms import trigger
-from apache_beam.transforms.window import GlobalWindows
+import cachetools
+from apache_beam.io.filesystems import FileSystems
 
-from stream_boost.beam.models.files import open_for_scoring
-from stream_boost.beam.outputs import UNTIMED, Model
+from stream_boost.beam.models.files import open_for_scoring, read_file
+from stream_boost.beam.models.folder import Published, list_models
+from stream_boost.beam.outputs import Model
+from stream_boost.estimators.frozen import FrozenModel
 
-OPEN_MODELS = 256  # in each thread of a worker
+# In each thread of a worker.
+OPEN_BYTES = 256 << 20  # of model files
+LISTED_KEYS = 100_000
 
-# Key, last label's time, labels learned, file. Of two models that end on the same label, the one
-# that saw more sorts later, and so is chosen.
-Item = tuple[str | None, float, int, bytes]
-
-
-def as_side_input(models: beam.PCollection, max_models: int) -> beam.pvalue.AsList:
-    """Return lists of items: every model if bounded, otherwise the latest as each one comes."""
-    items = models | "ModelItems" >> beam.Map(_item)
-    if models.is_bounded:
-        return beam.pvalue.AsList(items | "AllModels" >> beam.WindowInto(GlobalWindows()))
-    as_they_come = beam.WindowInto(
-        GlobalWindows(),
-        trigger=trigger.Repeatedly(trigger.AfterCount(1)),
-        accumulation_mode=trigger.AccumulationMode.ACCUMULATING,
-    )
-    latest = beam.CombineGlobally(_keep_latest, max_models).without_defaults()
-    return beam.pvalue.AsList(items | "EachModel" >> as_they_come | "LatestModels" >> latest)
+log = logging.getLogger("stream_boost")
 
 
-class Shelf:
-    """Finds the newest model that is older than an event."""
+class Chooser:
+    """Picks a model for each event. One thread uses it."""
+
+    needs_times = False
+
+    def start_batch(self, *side_inputs: Any) -> None:
+        pass
+
+    def choose(self, key: str | None, event_time: float) -> FrozenModel | None:
+        raise NotImplementedError
+
+
+class FromFile(Chooser):
+    """The model that is in a file now, or was at most `refresh` seconds ago."""
+
+    def __init__(self, path: str, refresh: float) -> None:
+        self._path, self._refresh = path, refresh
+        self._updated: float | None = None
+        self._look()
+
+    def start_batch(self, *side_inputs: Any) -> None:
+        if time.monotonic() - self._looked >= self._refresh:
+            self._look()
+
+    def choose(self, key: str | None, event_time: float) -> FrozenModel:
+        return self._model
+
+    def _look(self) -> None:
+        self._looked, updated = time.monotonic(), FileSystems.last_updated(self._path)
+        if updated != self._updated:
+            self._model, self._updated = open_for_scoring(read_file(self._path)), updated
+
+
+class _NewestBefore(Chooser):
+    """The newest model whose last label came before the event, so that it has not seen this one.
+
+    Models with no key serve the keys that have none of their own.
+    """
+
+    needs_times = True
 
     def __init__(self) -> None:
-        self.open = functools.lru_cache(OPEN_MODELS)(open_for_scoring)
-        self._published: list[list[Item]] | None = None
-        self._by_key: dict[str | None, list[Item]] = {}
+        self._open: cachetools.LRUCache = cachetools.LRUCache(OPEN_BYTES, itemgetter(1))
 
-    def stock(self, published: list[list[Item]]) -> None:
-        if published is not self._published:
-            self._published, self._by_key = published, _by_key(published)
+    def start_batch(self, *side_inputs: Any) -> None:
+        # These are asked for each event, and a plain cache is several times as quick.
+        self._of_key = functools.cache(self._published)
+        self._model = functools.cache(self._opened)
 
-    def newest_before(self, key: str | None, time: float) -> bytes | None:
-        """Return a model's file. Models with no key serve the keys that have none of their own."""
+    def choose(self, key: str | None, event_time: float) -> FrozenModel | None:
         for owner in (key, None):
-            items = self._by_key.get(owner, ())
-            if older := bisect.bisect_left(items, (owner, time)):
-                return items[older - 1][3]
+            published = self._of_key(owner)
+            if older := bisect.bisect_left(published, (event_time,)):
+                return self._model(published[older - 1].source)
         return None
 
+    def _published(self, key: str | None) -> Sequence[Published]:
+        """Oldest first."""
+        raise NotImplementedError
 
-def _item(model: Model) -> list[Item]:
-    time = UNTIMED if model.last_label_time is None else model.last_label_time
-    return [(model.key, time, model.labels, model.data)]
+    def _opened(self, source: str | bytes) -> FrozenModel:
+        if source in self._open:
+            return self._open[source][0]
+        data = source if isinstance(source, bytes) else read_file(source)
+        model = open_for_scoring(data)
+        self._open[source] = model, min(len(data), OPEN_BYTES)
+        return model
 
 
-def _by_key(lists: Iterable[list[Item]]) -> dict[str | None, list[Item]]:
-    by_key: dict[str | None, set[Item]] = defaultdict(set)
-    for item in itertools.chain.from_iterable(lists):
-        by_key[item[0]].add(item)
-    return {key: sorted(items) for key, items in by_key.items()}
+class FromSideInput(_NewestBefore):
+    _models: list[Model] | None = None
+
+    def start_batch(self, *side_inputs: Any) -> None:
+        (models,) = side_inputs
+        if models is not self._models:
+            self._models, self._by_key = models, defaultdict(list)
+            for model in sorted(models, key=Published.of):
+                self._by_key[model.key].append(Published.of(model))
+        super().start_batch()
+
+    def _published(self, key: str | None) -> Sequence[Published]:
+        return self._by_key.get(key, ())
 
 
-def _keep_latest(lists: Iterable[Any], count: int) -> list[Item]:
-    return [item for items in _by_key(lists).values() for item in items[-count:]]
+class FromFolder(_NewestBefore):
+    def __init__(self, folder: str, refresh: float) -> None:
+        super().__init__()
+        self._folder, self._has_warned = folder, False
+        self._listed: cachetools.TTLCache = cachetools.TTLCache(LISTED_KEYS, refresh)
+
+    def choose(self, key: str | None, event_time: float) -> FrozenModel | None:
+        try:
+            model = super().choose(key, event_time)
+        except OSError:  # the writer has removed the file since it was listed
+            self._listed.clear()
+            self.start_batch()
+            model = super().choose(key, event_time)
+        if model is None and not self._has_warned:
+            self._has_warned = True
+            log.warning(
+                f"{self._folder} has no model for key {key!r} from before the time {event_time}; "
+                "such events get null predictions, and count as `unscored`"
+            )
+        return model
+
+    def _published(self, key: str | None) -> Sequence[Published]:
+        published = self._listed.get(key)
+        if published is None:
+            published = self._listed[key] = list_models(self._folder, key)
+        return published

@@ -1,23 +1,26 @@
 """Score: predictions from frozen models, with no state, so on any number of workers."""
 
+import functools
+import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import apache_beam as beam
 from apache_beam.ml.inference.base import RunInference
+from apache_beam.transforms.window import GlobalWindows
 
 from stream_boost.beam.models.files import Path
 from stream_boost.beam.outputs import UNTIMED, Outputs, Prediction, Rejected
-from stream_boost.beam.records import Fields, needs_stamps, stamp_seconds
+from stream_boost.beam.records import Fields, check_seconds, needs_stamps, stamp_seconds
 from stream_boost.beam.runners import loses_last_batch
 from stream_boost.beam.scoring.batches import Batch, Event, Reader, give_predictions, give_rejected
-from stream_boost.beam.scoring.choosing import Shelf, as_side_input
+from stream_boost.beam.scoring.choosing import Chooser, FromFile, FromFolder, FromSideInput
 from stream_boost.beam.scoring.handler import StreamBoostModelHandler
 from stream_boost.estimators.frozen import FrozenModel
-from stream_boost.estimators.parameters import whole
 
 BATCH = 1024  # a bundle's last batch is smaller, so a slow stream does not wait for one to fill
+REFRESH_SECONDS = 10
 
 
 class Score(beam.PTransform):
@@ -28,11 +31,13 @@ class Score(beam.PTransform):
 
     Args:
         path: A saved model, on any Beam file system. A `LiveModel` with entities is refused.
-        updates: A side input of `ModelMetadata`, as from `WatchFilePattern`. Each names a file
-            that takes the place of `path`.
-        models: The `models` of `TrainOnWindows` or `ScoreAndLearn`. An event gets its key's newest
-            model whose last label came before it, or else a null prediction.
-        max_models: On unbounded input, how many of each key's latest `models` are kept.
+        folder: Where `WriteModels` puts models, in this pipeline or another. An event gets its
+            key's newest model whose last label came before it, or else a null prediction.
+        models: As `folder`, but the bounded `models` of `TrainOnWindows` or `ScoreAndLearn`.
+        refresh: How many seconds may pass before a worker looks for a new model: in `folder`
+            (by default 10), or at `path` (by default never).
+        updates: A bounded side input of `ModelMetadata`. Each names a file that takes the place
+            of `path` in its window.
         key: The field with the key.
         id: The field with the id.
         time: The field with the event time. Without it, Beam's timestamp is the time.
@@ -45,7 +50,8 @@ class Score(beam.PTransform):
         *,
         updates: beam.PCollection | None = None,
         models: beam.PCollection | None = None,
-        max_models: int = 16,
+        folder: Path | None = None,
+        refresh: float | None = None,
         key: str | None = None,
         id: str | None = None,
         time: str | None = None,
@@ -53,17 +59,17 @@ class Score(beam.PTransform):
     ) -> None:
         super().__init__()
         self._fields = Fields(key, id, time, label)
-        self._path = path
+        self._path: Any = path
         self._updates: Any = updates
         self._models: Any = models
-        self._max_models = whole("max_models", max_models, 1)
+        self._folder = folder
+        self._refresh = check_seconds("refresh", refresh)
 
     def expand(self, records: Any) -> Any:  # Beam warns of any other type
         models = self._models
         if isinstance(records, dict):
             records, models = records["records"], records["models"]
-        if (self._path is None) == (models is None) or (self._updates and self._path is None):
-            raise ValueError("Score takes either a path, with or without updates, or models")
+        self._check_sources(models)
 
         stamped = needs_stamps(records, self._fields)
         reader = Reader(self._fields, stamped)
@@ -74,12 +80,20 @@ class Score(beam.PTransform):
         else:
             batches = records | "Batch" >> beam.BatchElements(BATCH, BATCH)
             batches.element_type = Any  # Beam samples sizes, and a typed coder does so slowly
-        if self._path is not None:
+        if models is not None:
+            published = models | "AllModels" >> beam.WindowInto(GlobalWindows())
+            infer = beam.ParDo(_ScoreChosen(reader, FromSideInput), beam.pvalue.AsList(published))
+            scored = batches | "InferAsOf" >> infer
+        elif self._folder is not None:
+            refresh = REFRESH_SECONDS if self._refresh is None else self._refresh
+            chooser = functools.partial(FromFolder, os.fspath(self._folder), refresh)
+            scored = batches | "InferAsOf" >> beam.ParDo(_ScoreChosen(reader, chooser))
+        elif self._refresh is not None:
+            latest = functools.partial(FromFile, os.fspath(self._path), self._refresh)
+            scored = batches | "InferLatest" >> beam.ParDo(_ScoreChosen(reader, latest))
+        else:
             handler = _BatchHandler(self._path, reader).with_no_batching()
             scored = batches | "Infer" >> RunInference(handler, model_metadata_pcoll=self._updates)
-        else:
-            published = as_side_input(models, self._max_models)
-            scored = batches | "InferAsOf" >> beam.ParDo(_ScoreAsOf(reader), published)
 
         # A step for each output, not tags, which the Dask runner mixes up.
         return Outputs(
@@ -87,6 +101,25 @@ class Score(beam.PTransform):
             | "Predictions" >> beam.FlatMap(give_predictions).with_output_types(Prediction),
             rejected=scored | "Rejected" >> beam.FlatMap(give_rejected).with_output_types(Rejected),
         )
+
+    def _check_sources(self, models: beam.PCollection | None) -> None:
+        if [self._path, self._folder, models].count(None) != 2:
+            raise ValueError("Score takes either a path, a folder or models")
+        if self._updates is not None and (self._path is None or self._refresh is not None):
+            raise ValueError("updates go with a path, and without refresh")
+        if models is not None and self._refresh is not None:
+            raise ValueError("refresh goes with a path or a folder")
+        # A worker reads such a side input once, and would serve its first model for ever.
+        if models is not None and not models.is_bounded:
+            raise ValueError(
+                "Score cannot follow unbounded models in a side input; write them with "
+                "`models | WriteModels(folder)`, and use Score(folder=folder)"
+            )
+        if self._updates is not None and not self._updates.is_bounded:
+            raise ValueError(
+                "Score cannot follow unbounded updates in a side input; replace the file at "
+                "`path`, and use Score(path, refresh=seconds)"
+            )
 
 
 def _stamp(element: Any, windowed: Any = beam.DoFn.WindowedValueParam) -> tuple[Any, float]:
@@ -106,23 +139,25 @@ class _BatchHandler(StreamBoostModelHandler):
         return [scored]
 
 
-class _ScoreAsOf(beam.DoFn):
-    def __init__(self, reader: Reader) -> None:
-        self._reader = reader
+class _ScoreChosen(beam.DoFn):
+    """Scores each event with the model that a Chooser picks for it."""
+
+    def __init__(self, reader: Reader, new_chooser: Callable[[], Chooser]) -> None:
+        self._reader, self._new_chooser = reader, new_chooser
 
     def setup(self) -> None:
-        self._shelf = Shelf()
+        self._chooser = self._new_chooser()
 
-    def process(self, batch: Sequence[Any], published: list[Any]) -> Iterator[Any]:
-        self._shelf.stock(published)
+    def process(self, batch: Sequence[Any], *side_inputs: Any) -> Iterator[Any]:
+        self._chooser.start_batch(*side_inputs)
         scored = Batch()
-        by_model: dict[bytes | None, list[Event]] = defaultdict(list)
+        by_model: dict[FrozenModel | None, list[Event]] = defaultdict(list)
         for event in scored.read(batch, self._reader):
-            if event.time == UNTIMED:
+            if event.time == UNTIMED and self._chooser.needs_times:
                 error = ValueError("the event has no time, so no model is known to be older")
                 scored.reject(event.element, event.stamp, error)
             else:
-                by_model[self._shelf.newest_before(event.key, event.time)].append(event)
-        for data, events in by_model.items():
-            scored.score(events, None if data is None else self._shelf.open(data))
+                by_model[self._chooser.choose(event.key, event.time)].append(event)
+        for model, events in by_model.items():
+            scored.score(events, model)
         yield scored

@@ -3,26 +3,25 @@
 import functools
 import math
 from collections.abc import Iterable
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any
 
 import apache_beam as beam
 from apache_beam.transforms import trigger, window
 from apache_beam.utils.timestamp import Duration
 
-from stream_boost.beam.models.files import publication
 from stream_boost.beam.ordering.per_key import run_in_order
 from stream_boost.beam.outputs import Model, Outputs
 from stream_boost.beam.packing import unpack_each
 from stream_boost.beam.records import Fields, check_seconds
-from stream_boost.beam.training.worker import Example, ExampleMaker
+from stream_boost.beam.runners import is_in_process, lets_watermark_overtake
+from stream_boost.beam.training.sampling import EvenSample, Sample, SampleInState
+from stream_boost.beam.training.worker import ExampleMaker
 from stream_boost.estimators.frozen import fit_events
 from stream_boost.estimators.parameters import whole
 from stream_boost.serving.join import MAX_WAITING
 
 MAX_OVERLAP = 1000  # windows that one example may be in; each is a fit
-
-Sample = tuple[list[Example], int, float]  # examples kept, examples seen, the latest one's time
 
 
 class TrainOnWindows(beam.PTransform):
@@ -86,6 +85,12 @@ class TrainOnWindows(beam.PTransform):
         )
 
     def expand(self, records: beam.PCollection) -> Any:  # Beam warns of any other type
+        is_streaming = not (records.is_bounded or is_in_process(records))
+        if is_streaming and lets_watermark_overtake(records):
+            raise ValueError(
+                "at each checkpoint, Flink would drop labels as late for their windows; "
+                "pass the pipeline option --finish_bundle_before_checkpointing"
+            )
         # The windows need no order, and an example that was held back could miss its window.
         types = {"examples": tuple[str, Any]}
         joined = run_in_order(records, self._fields, self._new_maker, types, max_disorder=0)
@@ -94,43 +99,28 @@ class TrainOnWindows(beam.PTransform):
             accumulation_mode=trigger.AccumulationMode.ACCUMULATING,
             allowed_lateness=self._allowed_lateness,
         )
+        # A streaming runner keeps all of a combiner's input until the window closes.
+        sampler = EvenSample(self._max_rows)
+        sample = beam.ParDo(SampleInState(sampler)) if is_streaming else beam.CombinePerKey(sampler)
         models = (
             joined.examples
             | "Window" >> windows
-            | "Sample" >> beam.CombinePerKey(_EvenSample(self._max_rows))
+            | "Sample" >> sample
             | "Fit" >> beam.Map(_fit, self._fit_options).with_output_types(Model)
-            | "Unwindow models" >> beam.WindowInto(window.GlobalWindows())
         )
+        if is_streaming:
+            # Prism fits a closed window anew on a late label alone. Grouping drops that model.
+            fullest = beam.GroupByKey() | beam.MapTuple(_fullest).with_output_types(Model)
+            keyed = beam.WithKeys(lambda model: model.key or "").with_output_types(
+                tuple[str, Model]
+            )
+            models |= "Drop late" >> (keyed | fullest)
+        models |= "Unwindow models" >> beam.WindowInto(window.GlobalWindows())
         return Outputs(models=models, rejected=joined.rejected)
 
 
-class _EvenSample(beam.CombineFn):
-    """Keeps the examples of lowest priority, so the sample is the same in any order of merging."""
-
-    def __init__(self, max_rows: int) -> None:
-        self._max_rows = max_rows
-
-    def create_accumulator(self) -> Sample:
-        return [], 0, -math.inf
-
-    def add_input(self, sample: Sample, examples: list[Example]) -> Sample:
-        kept, seen, latest = sample
-        kept += examples
-        sample = kept, seen + len(examples), max(latest, *map(itemgetter(1), examples))
-        return self.compact(sample) if len(kept) > 2 * self._max_rows else sample
-
-    def merge_accumulators(self, samples: Iterable[Sample]) -> Sample:
-        merged = self.create_accumulator()
-        for kept, seen, latest in samples:
-            merged = self.compact((merged[0] + kept, merged[1] + seen, max(merged[2], latest)))
-        return merged
-
-    def compact(self, sample: Sample) -> Sample:
-        kept, seen, latest = sample
-        return sorted(kept)[: self._max_rows] if len(kept) > self._max_rows else kept, seen, latest
-
-    def extract_output(self, sample: Sample) -> Sample:
-        return self.compact(sample)
+def _fullest(_: str, models: Iterable[Model]) -> Model:
+    return max(models, key=attrgetter("labels"))
 
 
 def _fit(keyed_sample: tuple[str, Sample], options: dict[str, Any]) -> Model:
@@ -138,4 +128,4 @@ def _fit(keyed_sample: tuple[str, Sample], options: dict[str, Any]) -> Model:
     in_order = [example[3] for example in sorted(kept, key=itemgetter(1, 2))]
     events, labels = zip(*unpack_each(in_order), strict=True)
     model = fit_events(list(events), list(labels), last_label_time=latest, **options)
-    return publication(key or None, model, seen, latest)
+    return Model(key or None, model.version, latest, seen, model.to_bytes())

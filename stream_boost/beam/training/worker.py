@@ -1,10 +1,12 @@
 """The worker behind TrainOnWindows: it joins and checks labels, and gives out examples."""
 
+import math
 from collections import defaultdict
 from typing import Any
 
 from stream_boost.beam.ordering.lane import Worker
-from stream_boost.beam.outputs import UNTIMED, at
+from stream_boost.beam.ordering.newest import NewestTime
+from stream_boost.beam.outputs import UNTIMED, at, known
 from stream_boost.beam.packing import Packer
 from stream_boost.beam.records import Fields, Record
 from stream_boost.encoding.events import read_event
@@ -31,8 +33,10 @@ class ExampleMaker(Worker):
         super().__init__(key, fields)
         self._slice_micros = slice_micros
         self._join: LabelJoin[tuple[float, Features], tuple[float, Any]] = LabelJoin(**join_limits)
+        self._max_wait = math.inf if self._join.max_wait is None else self._join.max_wait
         self._labels = Labels()
         self._position = 0
+        self._newest = NewestTime()
 
     def run(self, records: list[Record]) -> None:
         slices: dict[int, list[Example]] = defaultdict(list)
@@ -59,12 +63,14 @@ class ExampleMaker(Worker):
             "classes": self._labels.classes,
             "join": self._join.to_state(),
             "position": self._position,
+            "newest": self._newest.to_state(),
         }
 
     def load_state(self, state: dict[str, Any]) -> None:
         self._labels = Labels(state["classes"])
         self._join.load_state(state["join"])
         self._position = state["position"]
+        self._newest = NewestTime(*state.get("newest", []))
 
     def _pair(self, record: Record) -> tuple[Any, Any] | None:
         """Return the timed event and the timed label, if this record completes them."""
@@ -76,7 +82,12 @@ class ExampleMaker(Worker):
         event = None if x is None else (time, x)
         timed_label = None if label is None else (time, label)
         if id is not None:
-            event, timed_label = self._join.add(id, event, timed_label, time)
+            # One absurd time must not end every wait, so the join's time is one that is agreed.
+            self._newest.add(time)
+            event, timed_label = self._join.add(id, event, timed_label, known(self._newest.reached))
+            if event and timed_label and abs(event[0] - timed_label[0]) > self._max_wait:
+                self.counts["expired"] += 2
+                event = None
         if new_class:
             self._labels.add(label)
         return (event, timed_label) if event and timed_label else None
