@@ -182,6 +182,7 @@ def test_scorers_take_each_model_that_a_learner_publishes(cluster, broker, tmp_p
     records = [features(r) | {"id": r["id"], "label": r["label"]} for r in events(1200)]
     sent = send_live(topics, records[:100], per_second=100)
     wait_until(lambda: list_models(str(folder), None))  # the workers are up
+    time.sleep(1)  # one `refresh`, after which no event may go without a model
     sent += send_live(topics, records[100:], per_second=30)
     rows = topics.receive(1200)
 
