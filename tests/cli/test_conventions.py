@@ -18,7 +18,7 @@ GERMAN = "amount;count;rate;day;late\n" + (
 
 
 def reader(live, *options):
-    return line_reader(parser().parse_args(["run", "--state=s", *options]), live)
+    return line_reader(parser().parse_args(["run", "--state=s", "--id=id", *options]), live)
 
 
 def line(**fields):

@@ -256,5 +256,5 @@ def test_watching_leaves_held_labels_held():
         model.learn_one(x, int(x["a"] % 2))
     n_held = model.n_held
     assert n_held > 0
-    FormWatch(live), line_reader(parser().parse_args(["run", "--state=s"]), live)
+    FormWatch(live), line_reader(parser().parse_args(["run", "--state=s", "--id=id"]), live)
     assert model.n_held == n_held
