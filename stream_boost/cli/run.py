@@ -69,7 +69,7 @@ def main(arguments: Namespace) -> None:
 @contextlib.contextmanager
 def _short_pauses() -> Iterator[None]:
     interval = sys.getswitchinterval()
-    sys.setswitchinterval(2e-4)  # or after each kernel, a save would keep the interpreter for 5 ms
+    sys.setswitchinterval(2e-5)  # or after each kernel, a save would keep the interpreter for 5 ms
     gc.freeze()  # or each full collection would walk all of the libraries' objects
     try:
         yield

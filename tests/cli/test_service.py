@@ -167,7 +167,7 @@ def test_with_a_stalled_reader_a_signal_saves_ends_and_says_what_was_not_deliver
     assert "500 scored, 0 learned, 500 waiting, 500 repeated" in result.err
 
 
-def no_space(*_):
+def no_space(*_, **__):
     raise OSError(errno.ENOSPC, "No space left on device")
 
 

@@ -70,13 +70,13 @@ class Journal:
         self._folder, self._name, self.end = folder, name, end
         self._file: IO[bytes] | None = None
 
-    def append(self, now: float, packed_records: list[bytes]) -> None:
+    def append(self, now: float, packed_records: list[bytes], may_start_file: bool) -> None:
         """If this raises, nothing more may be appended. What it wrote is then never read."""
         data = _pack([now, list(map(msgspec.Raw, packed_records))])
         frame = _HEADER.pack(len(data), zlib.crc32(data)) + data
         path = self._folder / f"{self._name}-{self.end:016}.journal"
         try:
-            if self._file is None or self._file.tell() > _FILE_BYTES:
+            if self._file is None or (may_start_file and self._file.tell() > _FILE_BYTES):
                 self.close()
                 self._file = path.open("wb", buffering=0)
             written = 0

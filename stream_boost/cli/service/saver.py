@@ -41,6 +41,10 @@ class Saver:
     def __exit__(self, *error: object) -> None:
         self._thread.shutdown()  # nothing may be written once the folder is another's
 
+    @property
+    def is_saving(self) -> bool:
+        return self._saving is not None and not self._saving.done()
+
     def see_snapshot(self, snapshot: Mapping[str, Any]) -> None:
         """A state is listed with how well it was doing."""
         recent = snapshot["recent"]
@@ -48,7 +52,7 @@ class Saver:
 
     def save_if_due(self, position: int, every: float) -> None:
         """Also after each day of event time, so that a quick replay leaves states to go back to."""
-        if position <= self._due_after or (self._saving and not self._saving.done()):
+        if position <= self._due_after or self.is_saving:
             return
         now = self._state.live.now or 0.0
         self._time = self._time or now

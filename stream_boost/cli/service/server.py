@@ -104,7 +104,8 @@ class Server:
 
     def _record(self, now: float, records: list[bytes], lines: list[tuple[int, bytes]]) -> None:
         try:
-            self.journal.append(now, records)
+            # Making a file would wait for the disk, while that takes a large checkpoint.
+            self.journal.append(now, records, may_start_file=not self.saver.is_saving)
         except OSError as error:
             problem = f"not taken, since the journal cannot be written ({error.strerror})"
             self.pipes.send(json_lines(self._error(*each, problem) for each in lines))
