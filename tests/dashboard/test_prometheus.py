@@ -113,4 +113,5 @@ def test_trouble_in_the_file_raises_alerts(api, path):
     append(path, lines([snapshot(1, key="shop", active=active), *others]) + "torn\n")
     names = ["ConceptDrift", "DataDrift", "RecentAlarm", "UnlabelledKeysInAlarm", "LinesSkipped"]
     names += ["MissingPositives", "AlertVolume", "BelowBaseline", "UnlabelledKeysInCaution"]
+    names.append("KeySilent")  # the fraud run ends over a day before the other
     eventually(lambda: alerts() == {f"StreamBoost{name}" for name in names})
